@@ -11,15 +11,15 @@ from benchmarks.trees import SMALL, Trees
 from unstep.config.settings import SandboxSettings
 from unstep.safety.sandbox.choice import open_sandbox
 from unstep.safety.sandbox.policy import Policy
-from unstep.tools.base import Step
-from unstep.tools.bash import Bash
-from unstep.tools.shell import find_bash
+from unstep.tools.base import StepContext
+from unstep.tools.shell.bash import Bash
+from unstep.tools.shell.launch import find_bash
 from unstep.tools.workspace import Workspace
 
 BARE = "`bash -c`, no tool"
 
 
-async def _through_tool(step: Step) -> None:
+async def _through_tool(step: StepContext) -> None:
     output = await Bash(command="true").run(step)
     require(not output.failed, output.text)
 
@@ -37,7 +37,7 @@ def sandbox(trees: Trees) -> None:
         loop = stack.enter_context(closing(asyncio.new_event_loop()))
         for backend in ("off", "landlock", "bubblewrap"):
             opened = stack.enter_context(closing(open_sandbox(SandboxSettings(backend=backend))))
-            step = Step(1, workspace, opened.confine(Policy(root)), lambda text: None)
+            step = StepContext(1, workspace, opened.confine(Policy(root)), lambda text: None)
             ways[f"Sandbox: {opened.name}"] = partial(timed, lambda s: loop.run_until_complete(_through_tool(s)), step)
         taken = in_turn(200, ways)
     table("One command", "By", "Time", "÷ `bash -c`")

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from unstep.config.commands import CustomCommand, find_commands
-from unstep.config.folders import config_folder
 from unstep.config.instructions import nested_instructions, project_instructions
 from unstep.config.skills import find_skills
+from unstep.system.folders import config_folder
 
 
 def texts(found):

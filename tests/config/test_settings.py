@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from unstep.config.folders import project_folder
 from unstep.config.loading import load_settings, save_user_settings
-from unstep.config.remembered import remember, remembered_rules
+from unstep.config.records import remember, remembered_rules
 from unstep.config.settings import Settings
 from unstep.config.sources import user_settings_path
 from unstep.config.trust import distrust, trust
 from unstep.core.errors import SettingsError
+from unstep.system.folders import project_folder
 
 PROJECT = ".unstep/settings.toml"
 CAUTIOUS = 'mode = "ask"\nmax_steps = 50\n[permissions]\ndeny = ["one"]\n'

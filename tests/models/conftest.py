@@ -2,8 +2,8 @@ import pytest
 
 from tests.models.server import Server
 from tests.models.wire import KEY, PROTOCOLS
+from unstep.models.failures import Retries
 from unstep.models.model import open_model
-from unstep.models.retries import Retries
 
 
 @pytest.fixture

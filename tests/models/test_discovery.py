@@ -5,7 +5,7 @@ import pytest
 from tests.models.server import Answer, error
 from tests.models.wire import KEY, ask, say
 from unstep.core.errors import ModelError
-from unstep.models.discovery import Candidate, check_key, find_servers
+from unstep.models.local.discovery import Candidate, check_key, find_servers
 from unstep.models.providers import LLAMA_CPP, LM_STUDIO, OLLAMA, PROVIDERS
 
 

@@ -10,8 +10,7 @@ from tests.models.server import Answer, Server, document, error, stream
 from tests.models.wire import KEY, ask, say
 from unstep.core.errors import ContextOverflow, ModelError
 from unstep.core.events import RequestRetried
-from unstep.models.failures import Failure, from_response
-from unstep.models.retries import Retries
+from unstep.models.failures import Failure, Retries, from_response
 
 
 async def failure_of(model, emit=lambda _: None):

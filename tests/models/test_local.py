@@ -9,7 +9,7 @@ import pytest
 from tests.models.server import Answer, error
 from tests.models.wire import ask
 from unstep.core.errors import ModelError
-from unstep.models.local import LARGER, SMALLER, default_download, download, local_name
+from unstep.models.local.download import LARGER, SMALLER, default_download, download, local_name
 from unstep.models.model import open_model
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("xllamacpp"), reason="needs the `local` extra")
@@ -30,7 +30,9 @@ def hosted(content, size, **options):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "unstep.models.workers" in " ".join(child.cmdline())]
+    return [
+        child for child in psutil.Process().children() if "unstep.models.local.workers" in " ".join(child.cmdline())
+    ]
 
 
 def test_the_default_download_is_one_of_the_two_and_says_what_to_expect():

@@ -12,14 +12,14 @@ from tests.models.wire import LS, Chat, Messages, Responses, answered, ask, delt
 from unstep.core.events import discard
 from unstep.core.messages import AssistantMessage
 from unstep.models import sse
-from unstep.models.concessions import Concessions
-from unstep.models.draft import Draft
 from unstep.models.endpoint import resolve
 from unstep.models.failures import Failure, from_response
 from unstep.models.history import fit_history
+from unstep.models.partial_reply import PartialReply
 from unstep.models.protocols.chat import ChatExchange
 from unstep.models.protocols.messages import MessagesExchange
 from unstep.models.protocols.responses import ResponsesExchange
+from unstep.models.quirks import ServerQuirks
 
 JUNK = [None, True, -1, 0, 7, 1e300, "", "x", "\udc80", [], [None], [{}], {}, {"type": []}]
 DETAILS = delta(reasoning="hm", reasoning_details=[{"type": "reasoning.text", "text": "hm", "index": 0}] * 2)
@@ -42,7 +42,7 @@ def read(exchange, raw):
     decoder = sse.EventDecoder()
     for event in [*decoder.feed(raw.encode()), *decoder.finish()]:
         exchange.take(event)
-    return exchange.draft.message("own", ())
+    return exchange.reply.message("own", ())
 
 
 def test_events_with_wrong_types_never_crash_the_reader(protocol):
@@ -50,7 +50,7 @@ def test_events_with_wrong_types_never_crash_the_reader(protocol):
     events = reasoning + protocol.events("Hi", calls=[("c", LS)])
     endpoint, chance, replies = resolve(protocol.model, "localhost:9"), random.Random(1), 0
     for number in range(600):
-        exchange = kind(endpoint, Concessions(), Draft(discard))
+        exchange = kind(endpoint, ServerQuirks(), PartialReply(discard))
         streamed = "".join(f"data: {json.dumps(spoiled(event, chance))}\n\n" for event in events)
         try:
             reply = read(exchange, streamed if number % 4 else json.dumps(spoiled(WHOLE[protocol], chance)))
@@ -58,7 +58,7 @@ def test_events_with_wrong_types_never_crash_the_reader(protocol):
             continue
         stored = AssistantMessage.model_validate_json(reply.model_dump_json())
         request = ask("hello", *answered(stored))
-        json.dumps(exchange.body(request, fit_history(request.messages, "own", Concessions())), allow_nan=False)
+        json.dumps(exchange.body(request, fit_history(request.messages, "own", ServerQuirks())), allow_nan=False)
         replies += 1
     assert replies > 400
 

@@ -15,7 +15,7 @@ from tests.models.wire import PICTURE, ask, notices
 from unstep.core.errors import ContextOverflow, ModelError
 from unstep.core.events import discard
 from unstep.core.messages import Text, ToolResult, UserMessage
-from unstep.models.local_server import LocalServer
+from unstep.models.local.server import LocalServer
 from unstep.models.model import open_model
 
 GGUF = os.environ.get("UNSTEP_TEST_GGUF", "")
@@ -109,7 +109,7 @@ def has_ended(process):
 def test_the_server_dies_with_a_killed_agent():
     program = f"""
 import asyncio
-from unstep.models.local_server import LocalServer
+from unstep.models.local.server import LocalServer
 server = LocalServer({GGUF!r})
 print(asyncio.run(server.start(lambda _: None)), flush=True)
 input()

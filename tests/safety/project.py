@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unstep.config.settings import Permissions
 from unstep.core.effects import Runs
-from unstep.safety.scoring import Scope, score
+from unstep.safety.risk.scoring import ScoringContext, score
 
 SCRIPTS = {"test": "node --test", "build": "tsc", "lint": "eslint .", "release": "npm run build && npm publish"}
 
@@ -30,7 +30,7 @@ class Project:
         self.write(self.home / "bin/pip", "")
         (self.root / "outside").symlink_to("../other")
         env = {"HOME": str(self.home), "PATH": str(self.home / "bin"), "USER": "dev"}
-        self.scope = Scope(self.root, env, protected=(self.store,))
+        self.scope = ScoringContext(self.root, env, protected=(self.store,))
 
     def write(self, path, text):
         file = self.root / path

@@ -10,7 +10,7 @@ import pytest
 
 EXPECTED = {
     "ask": lambda risk: risk.ask and risk.score == 3 and risk.reasons,
-    "never": lambda risk: risk.ask and risk.score == 4 and not risk.kinds,
+    "never": lambda risk: risk.ask and risk.score == 4 and not risk.allow_rules,
     "run": lambda risk: not risk.ask,
     "read": lambda risk: not risk.ask and risk.score == 0,
     "net": lambda risk: not risk.ask and risk.network,
@@ -31,7 +31,7 @@ def test_each_command_gets_its_label(scored, file):
 
 def test_the_kinds_offered_for_a_command_are_enough_to_allow_it(scored):
     offered = [
-        (command, scored.risk(command).kinds) for file in LISTS for label, command in rows(file) if label == "ask"
+        (command, scored.risk(command).allow_rules) for file in LISTS for label, command in rows(file) if label == "ask"
     ]
     still_asking = []
     for command, kinds in offered:

@@ -3,7 +3,7 @@
 import pytest
 
 from unstep.core.effects import CallsServer, Fetches, Reads, Runs, Writes
-from unstep.safety.permissions import rule_problem
+from unstep.safety.risk.permissions import rule_problem
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ from unstep.safety.permissions import rule_problem
     ],
 )
 def test_always_covers_the_same_kind_and_nothing_graver(scored, first, same, graver):
-    scored.rules(allow=scored.risk(first).kinds)
+    scored.rules(allow=scored.risk(first).allow_rules)
     assert scored.risk(same).allowed
     assert not scored.asks(same)
     assert scored.asks(graver)
@@ -35,7 +35,7 @@ def test_always_covers_the_same_kind_and_nothing_graver(scored, first, same, gra
 
 def test_always_is_not_offered_for_the_whole_home_folder(scored):
     risk = scored.risk("cd ~ && npm install")
-    assert (risk.ask, risk.kinds) == (True, ())
+    assert (risk.ask, risk.allow_rules) == (True, ())
 
 
 def test_a_secret_from_the_environment_is_not_saved_or_shown(scored):
@@ -65,7 +65,7 @@ def test_a_wildcard_allows_further_words_but_never_a_catastrophe(scored):
 def test_deny_wins_and_is_seen_through_wrappers(scored, command):
     scored.rules(allow=("git *", "*"), deny=("git push",))
     risk = scored.risk(command)
-    assert (risk.denied, risk.allowed, risk.kinds) == (True, False, ())
+    assert (risk.denied, risk.allowed, risk.allow_rules) == (True, False, ())
 
 
 def test_deny_goes_by_commands_and_not_by_mentions(scored):
@@ -84,7 +84,7 @@ def test_a_denied_kind_is_caught_however_it_is_spelled(scored):
 def test_an_ask_rule_beats_allow_and_leaves_the_score_alone(scored):
     scored.rules(allow=("git commit *",), ask=("Bash(git commit:*)",))
     risk = scored.risk("git commit -m x")
-    assert (risk.ask, risk.score, risk.kinds) == (True, 1, ())
+    assert (risk.ask, risk.score, risk.allow_rules) == (True, 1, ())
 
 
 def test_path_rules_hold_for_tools_and_commands_alike(scored):
@@ -112,7 +112,7 @@ def test_leaving_the_sandbox_needs_a_rule_of_its_own(scored):
 
     scored.rules(allow=("pytest *",))
     assert unconfined("pytest").ask
-    scored.rules(allow=(*unconfined("ls | wc").kinds, "unsandboxed(pytest *)"))
+    scored.rules(allow=(*unconfined("ls | wc").allow_rules, "unsandboxed(pytest *)"))
     assert unconfined("pytest -x").allowed
     assert unconfined("ls | wc").allowed
     assert unconfined("pytest -x; ./mystery").ask

@@ -3,7 +3,7 @@
 import tomllib
 from collections import Counter
 
-from unstep.safety.programs.rules import LEVELS, rule_for, sources
+from unstep.safety.risk.programs.rules import LEVELS, rule_for, sources
 
 KEYS = """default why because valued output folder script dry graver exact wraps dashes joins reads pattern writes
 siblings opaque prints subject generated handler code files lists password statements consoles copies modules in_place

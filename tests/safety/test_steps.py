@@ -96,6 +96,6 @@ def test_a_request_to_a_job_of_the_session_needs_neither_approval_nor_network(sc
 
 
 def test_a_server_tool_asks_unless_it_is_read_only(scored):
-    assert scored.risk(CallsServer("files", "write", False)).kinds == ("mcp(files/write)",)
+    assert scored.risk(CallsServer("files", "write", False)).allow_rules == ("mcp(files/write)",)
     assert scored.risk(CallsServer("files", "read", True)).score == 0
     assert scored.risk(Inert()).score == 0

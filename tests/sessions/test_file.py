@@ -6,13 +6,22 @@ import pytest
 from unstep.core.errors import SessionError
 from unstep.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from unstep.sessions.catalog import find_session, list_sessions, newest_session
-from unstep.sessions.entries import Answered, Noted, Prompted, Replied, Reverted, StepBegan, StepEnded, Touched
+from unstep.sessions.entries import (
+    ChangedPaths,
+    NoteEntry,
+    PromptEntry,
+    ReplyEntry,
+    RestoreEntry,
+    StepEndEntry,
+    StepStartEntry,
+    ToolResultEntry,
+)
 from unstep.sessions.file import SessionFile
 from unstep.sessions.transcript import NO_RESULT
 
 
 def prompted(turn, text):
-    return Prompted(turn=turn, text=text, message=UserMessage.of(text))
+    return PromptEntry(turn=turn, text=text, message=UserMessage.of(text))
 
 
 def texts(log):
@@ -70,8 +79,8 @@ def test_two_processes_append_to_one_chain(tmp_path):
 
 def test_undecodable_file_names_survive(tmp_path):
     log = SessionFile(tmp_path, "a")
-    log.append(StepBegan(step=1, turn=1, tool="bash", title="rm *"))
-    log.append(StepEnded(step=1, outcome="ok", touched=Touched(deleted=("caf\udce9\n",))))
+    log.append(StepStartEntry(step=1, turn=1, tool="bash", title="rm *"))
+    log.append(StepEndEntry(step=1, outcome="ok", touched=ChangedPaths(deleted=("caf\udce9\n",))))
     assert SessionFile(tmp_path, "a").timeline.steps[1].changed == ("caf\udce9\n",)
 
 
@@ -79,9 +88,9 @@ def test_every_call_is_followed_by_a_result_whatever_was_logged_between(tmp_path
     log = SessionFile(tmp_path, "a")
     log.append(prompted(1, "go"))
     calls = tuple(ToolCall(id=id, name="bash", arguments="{}") for id in "xy")
-    log.append(Replied(message=AssistantMessage(parts=calls)))
-    log.append(Noted(message=UserMessage.of("a note")))
-    log.append(Answered(result=ToolResult(call_id="y", text="done")))
+    log.append(ReplyEntry(message=AssistantMessage(parts=calls)))
+    log.append(NoteEntry(message=UserMessage.of("a note")))
+    log.append(ToolResultEntry(result=ToolResult(call_id="y", text="done")))
     assert texts(log) == ["go", "", NO_RESULT, "done", "a note"]
 
 
@@ -89,7 +98,7 @@ def test_undoing_in_an_old_session_does_not_make_it_the_newest(tmp_path):
     old, new = SessionFile(tmp_path, "old"), SessionFile(tmp_path, "new")
     old.append(prompted(1, "first"))
     new.append(prompted(1, "second"))
-    old.append(Reverted(kind="undo", action="undo step 1"))
+    old.append(RestoreEntry(kind="undo", action="undo step 1"))
     assert newest_session(tmp_path).id == "new"
 
     old.append(prompted(2, "resumed"))

@@ -12,8 +12,8 @@ import sys
 import pytest
 
 from tests.snapshots.bench import Bench, fingerprint
-from unstep.snapshots.cursor import Place
 from unstep.snapshots.plan import Move
+from unstep.snapshots.walker import OpenFolder
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
@@ -177,8 +177,10 @@ def interrupt(bench, undo, renames):
     """Kill a restore once it has moved that many files into place."""
 
     def run():
-        rename, count = Place.rename, itertools.count()
-        Place.rename = lambda *args: rename(*args) if next(count) < renames else os.kill(os.getpid(), signal.SIGKILL)
+        rename, count = OpenFolder.rename, itertools.count()
+        OpenFolder.rename = lambda *args: (
+            rename(*args) if next(count) < renames else os.kill(os.getpid(), signal.SIGKILL)
+        )
         bench.restore(undo)
 
     assert killed_at(-1, in_new_process(bench, run))

@@ -3,7 +3,7 @@
 import random
 import subprocess
 
-from unstep.snapshots.ignore import IgnoreRules
+from unstep.system.gitignore import IgnoreRules
 
 PIECES = [
     "a",

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from unstep.snapshots.capture import bulk, kernel
-from unstep.snapshots.capture.seal import Sealer
-from unstep.snapshots.capture.survey import Survey
+from unstep.snapshots.capture.scan import Scan
+from unstep.snapshots.capture.tree_writer import TreeWriter
 from unstep.snapshots.errors import CaptureCancelled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="inotify and /proc")
@@ -55,7 +55,7 @@ def test_a_write_just_before_a_capture_is_in_it(project):
 def test_the_journal_spares_the_scan(open_bench, spy):
     bench = open_bench(True)
     settle(bench)
-    scans, reads = spy(Survey, "scan"), spy(Sealer, "_read")
+    scans, reads = spy(Scan, "scan"), spy(TreeWriter, "_read")
     assert bench.changes(bench.step("echo x > lib/deep/values.py")).paths == ("lib/deep/values.py",)
     assert (bench.worktree.method, scans, [path for *_, path in reads]) == ("inotify", [], ["lib/deep/values.py"])
 
@@ -64,7 +64,7 @@ def test_a_later_start_reads_only_what_changed(project, spy):
     bench = project("ln plain.txt twin; ln -s x link; git gc -q", git=True)
     before = settle(bench)
     bench.restart()
-    reads = spy(Sealer, "_read")
+    reads = spy(TreeWriter, "_read")
     assert (bench.capture(), reads) == (before, [])
     bench.restart()
     bench.sh("echo x >> numbers.txt")
@@ -78,7 +78,7 @@ def test_a_stamp_as_new_as_the_capture_is_not_trusted(open_bench, spy, monkeypat
         patch.setattr(time, "time_ns", lambda: (bench.root / ".gitignore").stat().st_ctime_ns)
         bench.capture()
     bench.restart()
-    reads = spy(Sealer, "_read")
+    reads = spy(TreeWriter, "_read")
     bench.capture()
     assert ".gitignore" in [path for *_, path in reads]
 
@@ -148,7 +148,7 @@ def test_a_mapping_of_a_file_that_has_long_been_open(project, large):
 def test_changes_after_the_queue_overflowed(open_bench, spy):
     bench = open_bench(True)
     settle(bench)
-    scans = spy(Survey, "scan")
+    scans = spy(Scan, "scan")
     for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
         os.utime(bench.root / ("plain.txt", "numbers.txt")[number % 2])
     bench.sh("mkdir new; echo 1 > new/file")
@@ -206,7 +206,7 @@ def test_a_cancelled_capture_reports_progress_and_keeps_its_work(project, spy, m
     with pytest.raises(CaptureCancelled):
         bench.capture(progress=progress, cancel=cancel)
     assert seen == sorted(seen) and seen[-1][0] > 600 > len(reads)
-    one_by_one = spy(Sealer, "_read")
+    one_by_one = spy(TreeWriter, "_read")
     bench.store.pin("s", "1", bench.capture())
     assert len(reads) + len(one_by_one) < 610
     bench.fsck()

@@ -1,4 +1,4 @@
-"""The shortcuts that large trees take, forced on small ones: other processes, reading in bulk, and the glance."""
+"""The shortcuts that large trees take, forced on small ones: other processes, reading in bulk, and the prescan."""
 
 import os
 import sys
@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from unstep.snapshots.capture import bulk, crew, glance
+from unstep.snapshots.capture import bulk, prescan, workers
 from unstep.snapshots.capture.folder import TICK
-from unstep.snapshots.capture.survey import Survey
+from unstep.snapshots.capture.scan import Scan
 from unstep.snapshots.errors import CaptureCancelled
 from unstep.snapshots.store import Store
 from unstep.snapshots.worktree import Worktree
@@ -23,20 +23,20 @@ LABEL = f"{sys.executable} -c \"import os; os.setxattr('%s', 'user.label', b'x')
 
 @pytest.fixture
 def shortcuts(monkeypatch):
-    monkeypatch.setattr("unstep.snapshots.capture.seal._WORTH_BULK", 0)
-    monkeypatch.setattr(glance, "_WORTH_A_GLANCE", 1)
-    monkeypatch.setattr(crew, "_FILES_FOR_A_WORKER", 1)
-    monkeypatch.setattr(crew, "_spare_cores", lambda: 2)
+    monkeypatch.setattr("unstep.snapshots.capture.tree_writer._WORTH_BULK", 0)
+    monkeypatch.setattr(prescan, "_WORTH_A_PRESCAN", 1)
+    monkeypatch.setattr(workers, "_FILES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(workers, "_spare_cores", lambda: 2)
 
 
 @pytest.fixture
 def workers_do_all(shortcuts, monkeypatch):
-    monkeypatch.setattr(crew.Crew, "own_share", lambda self: iter(()))
+    monkeypatch.setattr(workers.WorkerPool, "own_share", lambda self: iter(()))
 
 
 @pytest.fixture
 def no_workers(shortcuts, monkeypatch):
-    monkeypatch.setattr(crew.Crew, "_start", lambda self, stack: None)
+    monkeypatch.setattr(workers.WorkerPool, "_start", lambda self, stack: None)
 
 
 def let_stamps_settle():
@@ -45,7 +45,7 @@ def let_stamps_settle():
 
 def captured_plainly(bench):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unstep.snapshots.capture.seal._WORTH_BULK", sys.maxsize)
+        patch.setattr("unstep.snapshots.capture.tree_writer._WORTH_BULK", sys.maxsize)
         worktree = Worktree(Store(bench.base / os.urandom(4).hex(), bench.settings), bench.root)
         snapshot = worktree.capture()
         worktree.close()
@@ -55,8 +55,8 @@ def captured_plainly(bench):
 def test_workers_store_just_what_one_process_would(project, workers_do_all, monkeypatch):
     bench = project(ODDITIES + (LABEL % "plain.txt" if sys.platform == "linux" else ""), git=True)
     let_stamps_settle()
-    stored, results = [], crew.Crew.results
-    monkeypatch.setattr(crew.Crew, "results", lambda *given: [stored.extend(r) or r for r in results(*given)])
+    stored, results = [], workers.WorkerPool.results
+    monkeypatch.setattr(workers.WorkerPool, "results", lambda *given: [stored.extend(r) or r for r in results(*given)])
 
     snapshot = bench.capture()
 
@@ -77,12 +77,14 @@ def test_a_worker_that_cannot_start_or_dies_loses_nothing(open_bench, workers_do
 
 
 def test_cancelling_leaves_no_worker_behind(open_bench, workers_do_all, monkeypatch):
-    bench, cancel, workers = open_bench(False), threading.Event(), []
-    monkeypatch.setattr(crew.Crew, "own_share", lambda self: workers.extend(self._workers) or cancel.set() or iter(()))
+    bench, cancel, started = open_bench(False), threading.Event(), []
+    monkeypatch.setattr(
+        workers.WorkerPool, "own_share", lambda self: started.extend(self._workers) or cancel.set() or iter(())
+    )
     with pytest.raises(CaptureCancelled):
         bench.capture(cancel=cancel)
-    assert workers
-    assert all(worker.returncode is not None for worker in workers)
+    assert started
+    assert all(worker.returncode is not None for worker in started)
     assert bench.capture() == captured_plainly(bench)
 
 
@@ -93,13 +95,13 @@ def test_a_folder_swapped_for_a_symlink_before_it_is_read_is_not_followed(open_b
     assert bench.store.read(bench.capture(), "lib/deep/values.py") is None
 
 
-def test_workers_spare_the_survey_all_but_the_folder_that_changed(open_bench, workers_do_all, monkeypatch):
+def test_workers_spare_the_scan_all_but_the_folder_that_changed(open_bench, workers_do_all, monkeypatch):
     bench = open_bench(False, "seq 1 9 > $'manual/odd\\xff'; touch manual/é")
     let_stamps_settle()
     bench.capture()
     bench.sh("echo more >> lib/deep/values.py")
-    visited, visit = [], Survey._visit
-    monkeypatch.setattr(Survey, "_visit", lambda self, *given: visited.append(given[0].path) or visit(self, *given))
+    visited, visit = [], Scan._visit
+    monkeypatch.setattr(Scan, "_visit", lambda self, *given: visited.append(given[0].path) or visit(self, *given))
     assert bench.store.read(bench.capture(), "lib/deep/values.py") == b"N = 2\nmore\n"
     assert visited == ["lib/deep"]
 
@@ -119,8 +121,8 @@ def test_workers_spare_the_survey_all_but_the_folder_that_changed(open_bench, wo
         *([LABEL % "lib/deep"] if sys.platform == "linux" else []),
     ],
 )
-def test_the_glance_misses_no_change(open_bench, no_workers, monkeypatch, script):
-    bench, spared, unchanged = open_bench(False, git=True), [], glance.unchanged_folders
+def test_the_prescan_misses_no_change(open_bench, no_workers, monkeypatch, script):
+    bench, spared, unchanged = open_bench(False, git=True), [], prescan.unchanged_folders
     target = "unstep.snapshots.capture.capturer.unchanged_folders"
     monkeypatch.setattr(target, lambda *given: spared.append(unchanged(*given)) or spared[-1])
     let_stamps_settle()

@@ -90,8 +90,8 @@ class ScratchProject:
 
     def start(self, *script, approver=None, **options):
         """A session in this process."""
-        from unstep.config.options import Options
-        from unstep.engine.session import Session
+        from unstep.agent.session import Session
+        from unstep.core.options import Options
 
         self.model.script = list(script)
         session = Session(Options(**{"folder": self.root, **options}), self.events.append, approver)

@@ -10,7 +10,7 @@ import pytest
 from unstep.core.errors import ToolError
 from unstep.core.launch import unconfined
 from unstep.core.messages import ToolCall
-from unstep.tools.base import Step
+from unstep.tools.base import StepContext
 from unstep.tools.edit import Edit
 from unstep.tools.fetch import Fetch
 from unstep.tools.glob import Glob
@@ -40,7 +40,7 @@ class Desk:
         return self.toolbox.parse(ToolCall(id="1", name=tool, arguments=json.dumps(arguments)))
 
     async def output(self, tool, /, **arguments):
-        return await self.parse(tool, **arguments).run(Step(1, self.workspace, unconfined, lambda text: None))
+        return await self.parse(tool, **arguments).run(StepContext(1, self.workspace, unconfined, lambda text: None))
 
     async def call(self, tool, /, **arguments):
         text = (await self.output(tool, **arguments)).text

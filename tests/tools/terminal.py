@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 from unstep.core.launch import unconfined
-from unstep.tools.base import Step
-from unstep.tools.bash import Bash
-from unstep.tools.job_control import JobControl
+from unstep.tools.base import StepContext
+from unstep.tools.shell.bash import Bash
+from unstep.tools.shell.job_tool import JobTool
 from unstep.tools.workspace import Workspace
 
 
@@ -23,13 +23,13 @@ class Terminal:
 
     async def run(self, tool, confine=unconfined):
         self.steps += 1
-        return await tool.run(Step(self.steps, self.workspace, confine, self.streamed.append))
+        return await tool.run(StepContext(self.steps, self.workspace, confine, self.streamed.append))
 
     async def bash(self, command, **arguments):
         return await self.run(Bash(command=command, **arguments))
 
     async def job(self, **arguments):
-        return await self.run(JobControl(**arguments))
+        return await self.run(JobTool(**arguments))
 
     def pids(self):
         """Those that commands have written to the file `pids`."""

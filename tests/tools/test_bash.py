@@ -12,10 +12,10 @@ import pytest
 from tests.tools.terminal import Terminal, alive, until
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
-from unstep.tools import bash
-from unstep.tools.bash import Bash
-from unstep.tools.job_control import JobControl
-from unstep.tools.process import run_process
+from unstep.tools.shell import bash
+from unstep.tools.shell.bash import Bash
+from unstep.tools.shell.job_tool import JobTool
+from unstep.tools.shell.process import run_process
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 
@@ -181,11 +181,11 @@ async def test_a_command_that_kills_its_group_or_its_supervisor_still_ends(termi
     await until(lambda: not alive(terminal.pids()[0]))
 
 
-async def test_a_dead_keeper_is_replaced(terminal):
+async def test_a_dead_spawner_is_replaced(terminal):
     await terminal.bash("true")
-    (keeper,) = [child for child in psutil.Process().children() if "tools.keeper" in " ".join(child.cmdline())]
-    keeper.send_signal(signal.SIGKILL)
-    await until(lambda: not alive(keeper.pid))
+    (spawner,) = [child for child in psutil.Process().children() if "shell.spawner" in " ".join(child.cmdline())]
+    spawner.send_signal(signal.SIGKILL)
+    await until(lambda: not alive(spawner.pid))
     assert (await terminal.bash("echo again")).text == "again"
 
 
@@ -241,7 +241,7 @@ async def test_a_program_gets_large_input_and_a_missing_one_is_named(tmp_path):
 def test_the_two_schemas_stay_short():
     from unstep.tools.toolbox import Toolbox
 
-    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobControl]).specs()])) < 950
+    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 950
 
 
 async def test_bashrc_is_not_read_in_an_ssh_session(terminal, home):

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unstep.config.encodings import Encoding
+from unstep.system.decoding import Encoding
+from unstep.system.tasks import in_thread
 from unstep.tools.files import saving
 from unstep.tools.files.splices import rewrite, spliced, with_lf
-from unstep.tools.files.threads import in_thread
 
 EDITS = {
     "crlf and tabs": (b"a\r\n\tb\r\n\tc\r\n", "\tb\n\tc", "\tB\n\tx\n\tC", b"a\r\n\tB\r\n\tx\r\n\tC\r\n"),

@@ -9,7 +9,7 @@ import pytest
 from tests.tools.desk import png
 from unstep.core.effects import Fetches
 from unstep.core.errors import ToolError
-from unstep.safety.scoring import Scope, score
+from unstep.safety.risk.scoring import ScoringContext, score
 from unstep.tools.web import addresses, download
 
 PAGE = """<!doctype html><title>Guide</title><style>p {}</style><nav>Menu</nav>
@@ -159,7 +159,7 @@ def test_a_private_address_is_private_however_it_is_written(address):
 def test_every_private_url_that_fetch_would_connect_to_asks_first(desk, host):
     effect = desk.parse("fetch", url=f"http://{host}/").effect(desk.workspace)
     assert addresses.is_plainly_private(httpx.URL(effect.url).host)
-    assert score(effect, Scope(root=desk.root, env=desk.workspace.env)).ask
+    assert score(effect, ScoringContext(root=desk.root, env=desk.workspace.env)).ask
 
 
 async def test_a_private_address_that_would_not_ask_is_refused(monkeypatch):

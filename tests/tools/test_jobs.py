@@ -5,7 +5,7 @@ import pytest
 
 from tests.tools.terminal import Terminal, alive, until
 from unstep.core.errors import ToolError
-from unstep.tools import jobs
+from unstep.tools.shell import jobs
 
 WAIT_FOR_GO = "until [ -e go ]; do sleep 0.01; done"
 

@@ -17,7 +17,7 @@ from tests.tools import mcp_server
 from tests.tools.desk import png
 from unstep.config.settings import McpServer
 from unstep.core.effects import CallsServer
-from unstep.tools.mcp.offers import tool_name
+from unstep.tools.mcp.server_tools import tool_name
 from unstep.tools.mcp.servers import Servers
 from unstep.tools.toolbox import Toolbox
 

@@ -139,7 +139,7 @@ def test_errors_are_one_sentence_and_the_session_goes_on(project, start):
 
 
 def test_a_bug_in_one_command_does_not_end_the_session(project, start, tmp_path):
-    fault = "import unstep.engine.export\nunstep.engine.export.export_markdown = lambda log: 1 / 0\n"
+    fault = "import unstep.history.export\nunstep.history.export.export_markdown = lambda log: 1 / 0\n"
     (tmp_path / "sitecustomize.py").write_text(fault)
     agent = start("hello", env={"PYTHONPATH": str(tmp_path)}).see("Done.")
 

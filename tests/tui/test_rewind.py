@@ -14,7 +14,7 @@ ACTIONS = [
 
 SLOW_PREVIEW = """
 import asyncio, os
-from unstep.engine.history import History
+from unstep.history.history import History
 
 async def preview(*arguments, quick=History.preview, **options):
     while not os.path.exists({gate!r}):

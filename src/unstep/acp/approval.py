@@ -4,25 +4,24 @@ from pathlib import Path
 
 from acp.schema import PermissionOption, ToolCallUpdate
 
-from unstep.acp.content import plain
-from unstep.acp.diffs import from_hunks
+from unstep.acp.content import from_hunks, plain
 from unstep.acp.steps import call_id
 from unstep.core.approval import Answer, Question
 from unstep.core.text import listed, one_line, printable
 
 
 def choices(question: Question) -> list[PermissionOption]:
-    always = f"Always allow {listed(question.kinds, len(question.kinds))} in this project"
+    always = f"Always allow {listed(question.allow_rules, len(question.allow_rules))} in this project"
     return [
         PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
-        *([PermissionOption(option_id="always", name=always, kind="allow_always")] if question.kinds else []),
+        *([PermissionOption(option_id="always", name=always, kind="allow_always")] if question.allow_rules else []),
         PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
     ]
 
 
 def answer_for(question: Question, chosen: str) -> Answer:
     """Anything that was not on offer is a no."""
-    remember = chosen == "always" and bool(question.kinds)
+    remember = chosen == "always" and bool(question.allow_rules)
     return Answer(approved=remember or chosen == "allow", remember=remember)
 
 

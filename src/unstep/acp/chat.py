@@ -23,16 +23,15 @@ from unstep.acp.commands import COMMANDS, Command
 from unstep.acp.feed import Feed
 from unstep.acp.outbox import Outbox, well_formed
 from unstep.acp.replay import replay
+from unstep.agent.session import Session
 from unstep.config.commands import CustomCommand, find_commands
-from unstep.config.options import Options
 from unstep.config.settings import McpServer
 from unstep.core.approval import Answer, Question
 from unstep.core.errors import ModelError, UnstepError, UsageError
 from unstep.core.events import Event, TodosChanged
 from unstep.core.messages import Text
-from unstep.core.modes import Mode
+from unstep.core.options import Mode, Options
 from unstep.core.text import counted, first_line
-from unstep.engine.session import Session
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 

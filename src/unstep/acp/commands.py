@@ -3,15 +3,15 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from unstep.agent.session import Session
 from unstep.core.arguments import Arguments
 from unstep.core.changes import FileDiff, RestoreReport
 from unstep.core.errors import NothingToDo, UsageError
 from unstep.core.reports import describe_restore, patch
 from unstep.core.text import fenced, first_line, one_line
-from unstep.engine.export import describe_log
-from unstep.engine.root import project_name
-from unstep.engine.session import Session
-from unstep.engine.trees import is_within
+from unstep.history.export import describe_log
+from unstep.history.root import project_name
+from unstep.history.snapshotter import is_within
 
 LONGEST_PATCH = 200_000
 _RESTORE_FLAGS = "[--force | --skip] [--dry-run]"
@@ -66,7 +66,7 @@ async def _rewind(session: Session, arguments: Arguments) -> str:
     if not code and (not conversation or arguments.has("--exact")):
         raise arguments.wrong("--conversation leaves the files alone, so it goes with neither --code nor --exact.")
     report = await session.history.rewind(
-        session.history.turn_point(arguments.number(word, "turn")),
+        session.history.turn_entry(arguments.number(word, "turn")),
         code=code,
         conversation=conversation,
         exact=arguments.has("--exact"),

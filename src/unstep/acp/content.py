@@ -1,8 +1,23 @@
 """Text, in the wrappers that the protocol has for it."""
 
-from acp.schema import AgentMessageChunk, AgentThoughtChunk, ContentToolCallContent, TextContentBlock, UserMessageChunk
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
 
-from unstep.core.text import fenced
+from acp.schema import (
+    AgentMessageChunk,
+    AgentThoughtChunk,
+    ContentToolCallContent,
+    FileEditToolCallContent,
+    TextContentBlock,
+    UserMessageChunk,
+)
+
+from unstep.core.changes import FileDiff
+from unstep.core.errors import SnapshotError
+from unstep.core.text import fenced, one_line
+from unstep.history.workbench import Workbench
+from unstep.sessions.entries import Span
 
 
 def agent_text(text: str) -> AgentMessageChunk:
@@ -20,3 +35,61 @@ def user_text(text: str) -> UserMessageChunk:
 def plain(text: str, heading: str = "") -> ContentToolCallContent:
     """For a tool call. Editors render Markdown, so whatever is not ours is fenced."""
     return ContentToolCallContent(content=TextContentBlock(text=f"{heading}\n{fenced(text)}".lstrip()))
+
+
+Content = ContentToolCallContent | FileEditToolCallContent
+
+MOST_FILES = 20
+MOST_HUNKS = 50
+LARGEST_WHOLE_FILE = 256 << 10
+
+
+def _side(hunk: str, sign: str) -> str:
+    return "".join(f"{line[1:]}\n" for line in hunk.split("\n")[1:] if line.startswith((" ", sign)))
+
+
+def _remark(diff: FileDiff) -> list[Content]:
+    if diff.hunks and not diff.remark:
+        return []
+    return [plain(f"{diff.kind} {one_line(diff.path)}" + (f": {diff.remark}" if diff.remark else ""))]
+
+
+def from_hunks(diff: FileDiff, root: Path) -> list[Content]:
+    """Only the changed parts, for a change that has not happened yet or a file that cannot be sent whole."""
+    path = str(root / diff.path)
+    parts = [
+        FileEditToolCallContent(
+            path=path, old_text=None if diff.kind == "created" else _side(hunk, "-"), new_text=_side(hunk, "+")
+        )
+        for hunk in diff.hunks[:MOST_HUNKS]
+    ]
+    left_out = len(diff.hunks) - len(parts)
+    return [*parts, *([plain(f"… and {left_out:,} more changes")] if left_out else []), *_remark(diff)]
+
+
+def _from_snapshots(workbench: Workbench, span: Span, diff: FileDiff) -> list[Content]:
+    root = workbench.project.root
+    if not diff.hunks:
+        return _remark(diff)
+    name = Path(diff.path).relative_to(span.place.root).as_posix() if span.place.kind == "outside" else diff.path
+    old, new = (workbench.project.store.read(snapshot, name) for snapshot in (span.before, span.after))
+    if max(len(old or b""), len(new or b"")) > LARGEST_WHOLE_FILE:
+        return from_hunks(diff, root)
+    old_text = None if old is None else old.decode(errors="backslashreplace")
+    new_text = (new or b"").decode(errors="backslashreplace")
+    return [FileEditToolCallContent(path=str(root / diff.path), old_text=old_text, new_text=new_text), *_remark(diff)]
+
+
+def _diffs(workbench: Workbench, spans: tuple[Span, ...]) -> Iterator[list[Content]]:
+    for span in spans:
+        for diff in workbench.recorder.trees.diffs(span):
+            yield _from_snapshots(workbench, span, diff)
+
+
+def step_diffs(workbench: Workbench, spans: tuple[Span, ...]) -> list[Content]:
+    """Blocks on the disk."""
+    try:
+        files = list(islice(_diffs(workbench, spans), MOST_FILES))
+    except SnapshotError as error:
+        return [plain(f"No diff: {error.message}")]
+    return [workbench.log.secrets.hide(content) for file in files for content in file]

@@ -10,11 +10,11 @@ from acp.schema import AgentPlanUpdate, Cost, PlanEntry, PlanEntryStatus, UsageU
 from unstep.acp import steps
 from unstep.acp.content import agent_text, agent_thought
 from unstep.acp.outbox import Outbox
+from unstep.agent.session import Session
 from unstep.core import events
 from unstep.core.approval import Question
 from unstep.core.reports import describe_restore
 from unstep.core.text import fenced, printable
-from unstep.engine.session import Session
 
 OUTPUT_SECONDS = 0.1  # each update replaces all of a call's content, so they are paced
 LIVE_TAIL = 4000

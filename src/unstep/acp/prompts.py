@@ -24,7 +24,7 @@ from unstep.tools.read import Read
 from unstep.tools.workspace import Workspace
 
 Block = TextContentBlock | ImageContentBlock | AudioContentBlock | ResourceContentBlock | EmbeddedResourceContentBlock
-Part = Text | Image
+Attachment = Text | Image
 
 LONGEST_EMBEDDED = 1_000_000
 
@@ -85,7 +85,7 @@ def _image(data: bytes, name: str) -> Image:
         raise UsageError(error.message, hint=error.hint or "Send the prompt without it.") from None
 
 
-def _embedded(block: EmbeddedResourceContentBlock) -> Part:
+def _embedded(block: EmbeddedResourceContentBlock) -> Attachment:
     resource = block.resource
     name = one_line(_name(resource.uri), 500)
     if isinstance(resource, TextResourceContents):
@@ -100,13 +100,13 @@ def _embedded(block: EmbeddedResourceContentBlock) -> Part:
     return Text(text=f'<file path="{name}{"#" + lines[0] if lines else ""}">\n{text}\n</file>')
 
 
-def _linked(blocks: Sequence[Block], workspace: Workspace) -> Sequence[Part]:
+def _linked(blocks: Sequence[Block], workspace: Workspace) -> Sequence[Attachment]:
     """A link to anything but a file is only named: the model can fetch it, as a step."""
     uris = dict.fromkeys(block.uri for block in blocks if isinstance(block, ResourceContentBlock))
     return attach_files([*filter(None, map(_file, uris))], workspace)
 
 
-def attachments(blocks: Sequence[Block], workspace: Workspace) -> list[Part]:
+def attachments(blocks: Sequence[Block], workspace: Workspace) -> list[Attachment]:
     """Everything that follows the text. Blocks on the disk."""
     written = "\n".join(block.text for block in blocks if isinstance(block, TextContentBlock))
     parts = [*attach(written, workspace), *_linked(blocks, workspace)]

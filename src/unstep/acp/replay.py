@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from unstep.acp import steps
 from unstep.acp.content import agent_text, agent_thought, user_text
+from unstep.agent.session import Session
 from unstep.core.text import fenced, one_line
-from unstep.engine.session import Session
 from unstep.sessions.log import Log
 
 

@@ -16,15 +16,14 @@ from unstep.acp.chat import Chat
 from unstep.acp.outbox import well_formed
 from unstep.acp.pipes import Pipes
 from unstep.acp.prompts import Block
-from unstep.config.options import Options
 from unstep.config.settings import McpServer
 from unstep.core.errors import UnstepError, UsageError
-from unstep.core.modes import MODES, Mode
+from unstep.core.options import MODES, Mode, Options
 from unstep.core.text import first_line, one_line, printable
-from unstep.engine.project import Project
-from unstep.engine.root import find_root
-from unstep.engine.waiting import uninterrupted
+from unstep.history.project import Project
+from unstep.history.root import find_root
 from unstep.sessions.catalog import session_ids
+from unstep.system.tasks import uninterrupted
 
 EditorServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 EditorServers = Sequence[EditorServer] | None

@@ -5,11 +5,10 @@ import re
 
 from acp.schema import ToolCallLocation, ToolCallProgress, ToolCallStart, ToolKind
 
-from unstep.acp.content import plain
-from unstep.acp.diffs import MOST_FILES, Content, step_diffs
+from unstep.acp.content import MOST_FILES, Content, plain, step_diffs
+from unstep.agent.session import Session
 from unstep.core.reports import describe_changes
 from unstep.core.text import first_line, printable
-from unstep.engine.session import Session
 from unstep.sessions.timeline import StepRecord
 
 LONGEST_OUTPUT = 16_000

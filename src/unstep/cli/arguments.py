@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from unstep import __version__
-from unstep.config.options import NEWEST, PICK
 from unstep.core.errors import UsageError
-from unstep.core.modes import EFFORTS, MODES
+from unstep.core.options import EFFORTS, MODES, NEWEST, PICK
 from unstep.core.text import one_line
 
 

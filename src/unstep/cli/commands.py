@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from importlib import import_module
 
-from unstep.config.options import Options
+from unstep.core.options import Options
 
 _MODULES = {
     "history": ("log", "diff", "undo", "redo", "rewind", "review", "blame", "export"),

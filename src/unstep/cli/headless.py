@@ -5,24 +5,24 @@ import select
 import stat
 import sys
 
+from unstep.agent.session import Session
 from unstep.cli.printing import remark, say, say_json
-from unstep.cli.progress import Progress
+from unstep.cli.progress import EventPrinter
 from unstep.cli.signals import run_interruptibly
-from unstep.config.options import PICK, Options
 from unstep.core.errors import HELD_BACK, UnstepError, UsageError
 from unstep.core.events import Event
+from unstep.core.options import PICK, Options
 from unstep.core.reports import describe_changes
 from unstep.core.text import counted, size
-from unstep.engine.session import Session
 
 MOST_PIPED = 4 << 20
-INPUT_PATIENCE = 1.0
+INPUT_TIMEOUT = 1.0
 
 
 def _piped() -> str:
     if sys.stdin is None or sys.stdin.isatty():
         return ""
-    if sys.platform != "win32" and not select.select([sys.stdin], [], [], INPUT_PATIENCE)[0]:
+    if sys.platform != "win32" and not select.select([sys.stdin], [], [], INPUT_TIMEOUT)[0]:
         if stat.S_ISSOCK(os.fstat(sys.stdin.fileno()).st_mode):  # some launchers leave one open, and never write
             return ""
         remark("Waiting for piped input. If there is none, run this with `< /dev/null`.")
@@ -40,7 +40,7 @@ def _print_event(event: Event) -> None:
 
 
 async def _turn(options: Options, piped: str, as_json: bool) -> int:
-    session = Session(options, _print_event if as_json else Progress(), approver=None)
+    session = Session(options, _print_event if as_json else EventPrinter(), approver=None)
     try:
         session.connection.require_model()
         if withheld := session.project.withheld:

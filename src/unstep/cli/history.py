@@ -4,20 +4,19 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable, Sequence
 
 from unstep.cli.printing import remark, say, say_json, say_patch
-from unstep.cli.progress import Progress
+from unstep.cli.progress import EventPrinter
 from unstep.cli.signals import run_interruptibly
-from unstep.config.options import NEWEST, Options
 from unstep.core.changes import FileDiff, RestoreReport
 from unstep.core.errors import HELD_BACK, UsageError
-from unstep.core.modes import OnConflict
+from unstep.core.options import NEWEST, OnConflict, Options
 from unstep.core.reports import describe_restore, patch
 from unstep.core.text import first_line, one_line
-from unstep.engine import blame as blaming
-from unstep.engine.export import describe_log, export_markdown
-from unstep.engine.project import Project
-from unstep.engine.root import find_recorded_root, project_name
-from unstep.engine.trees import is_within
-from unstep.engine.workbench import Workbench
+from unstep.history import blame as blaming
+from unstep.history.export import describe_log, export_markdown
+from unstep.history.project import Project
+from unstep.history.root import find_recorded_root, project_name
+from unstep.history.snapshotter import is_within
+from unstep.history.workbench import Workbench
 from unstep.sessions.catalog import newest_session
 from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
@@ -29,7 +28,7 @@ def _on_session(choose: Callable[[Project, str], SessionFile]) -> Callable[[Work
     def decorate(work: Work) -> Callable[[Namespace, Options], int]:
         async def on_workbench(arguments: Namespace, options: Options) -> int:
             project = Project(find_recorded_root(options.folder), lenient=True)
-            workbench = Workbench(project, choose(project, arguments.session), Progress())
+            workbench = Workbench(project, choose(project, arguments.session), EventPrinter())
             try:
                 await workbench.recover()
                 return await work(workbench, arguments, options)
@@ -130,7 +129,7 @@ async def rewind(workbench: Workbench, arguments: Namespace, options: Options) -
     if arguments.exact and arguments.conversation:
         raise UsageError("--exact is about files, and --conversation leaves them alone.", hint="Drop one of the two.")
     report = await workbench.history.rewind(
-        workbench.history.turn_point(arguments.turn),
+        workbench.history.turn_entry(arguments.turn),
         code=not arguments.conversation,
         conversation=not arguments.code,
         exact=arguments.exact,

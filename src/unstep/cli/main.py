@@ -10,8 +10,8 @@ from pathlib import Path
 
 from unstep.cli.arguments import parse
 from unstep.cli.printing import complain
-from unstep.config.options import Options
 from unstep.core.errors import UnstepError, UsageError
+from unstep.core.options import Options
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141

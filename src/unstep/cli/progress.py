@@ -19,7 +19,7 @@ from unstep.core.text import counted, first_line, one_line, size
 CAPTURE_SECONDS = 2.0
 
 
-class Progress:
+class EventPrinter:
     def __init__(self, *, steps: bool = True) -> None:
         self._steps = steps
         self._unsaid = ""  # a reply's text: the answer, unless more work follows

@@ -14,19 +14,19 @@ from typing import ClassVar
 
 from unstep.cli.history import show_diffs
 from unstep.cli.printing import remark, say, say_json
-from unstep.cli.progress import Progress
+from unstep.cli.progress import EventPrinter
 from unstep.cli.signals import run_interruptibly
-from unstep.config.options import NEWEST, Options
 from unstep.core.effects import Effect, Runs
 from unstep.core.errors import UnstepError, UsageError
+from unstep.core.options import NEWEST, Options
 from unstep.core.reports import describe_changes
 from unstep.core.text import first_line
-from unstep.engine.project import Project
-from unstep.engine.root import find_recorded_root, find_root
-from unstep.engine.runner import Runner
-from unstep.engine.trees import PROJECT
-from unstep.tools.base import Output, Step, Tool
-from unstep.tools.shell import find_bash
+from unstep.history.project import Project
+from unstep.history.root import find_recorded_root, find_root
+from unstep.history.snapshotter import PROJECT
+from unstep.steps.runner import Runner
+from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.shell.launch import find_bash
 from unstep.tools.workspace import Workspace
 
 NOT_EXECUTABLE = 126
@@ -97,7 +97,7 @@ class OwnCommand(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Runs(self.title(), workspace.cwd)
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         argv = [find_bash(os.environ), "-c", self.words[0]] if _is_script(self.words) else self.words
         cwd = step.workspace.cwd
         try:
@@ -117,7 +117,7 @@ class OwnCommand(Tool):
 async def _run(words: list[str], session: str | None, options: Options) -> int:
     project = Project(find_root(options.folder))
     log = project.open_session(session) if session else project.session_to_join()
-    runner = Runner(project, log, Progress(steps=False), options.folder)
+    runner = Runner(project, log, EventPrinter(steps=False), options.folder)
     try:
         await runner.recover()
         step = await runner.run_own(OwnCommand(words=words))
@@ -138,7 +138,7 @@ def run(arguments: Namespace, options: Options) -> int:
 
 async def _bisect(words: list[str], arguments: Namespace, options: Options) -> int:
     project = Project(find_recorded_root(options.folder))
-    runner = Runner(project, project.open_session(arguments.session or NEWEST), Progress(), options.folder)
+    runner = Runner(project, project.open_session(arguments.session or NEWEST), EventPrinter(), options.folder)
     try:
         await runner.recover()
         verdict = await runner.bisect(_command_line(words))

@@ -5,14 +5,14 @@ import shlex
 from argparse import Namespace
 
 from unstep.cli.printing import say, say_json
-from unstep.config.options import Options
 from unstep.core.approval import Score
 from unstep.core.effects import Runs
+from unstep.core.options import Options
 from unstep.core.text import one_line
-from unstep.engine.gate import scope_for
-from unstep.engine.project import Project
-from unstep.engine.root import find_root
-from unstep.safety.scoring import score
+from unstep.history.project import Project
+from unstep.history.root import find_root
+from unstep.safety.risk.scoring import score
+from unstep.steps.gate import scope_for
 
 MEANINGS = {
     Score.READS: "only reads",

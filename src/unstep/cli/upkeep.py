@@ -7,15 +7,15 @@ from argparse import Namespace
 
 from unstep.cli.arguments import COMMANDS, describe_command, main_parser
 from unstep.cli.printing import say, say_json
-from unstep.cli.progress import Progress
+from unstep.cli.progress import EventPrinter
 from unstep.cli.signals import run_interruptibly
 from unstep.config import trust as trusting
-from unstep.config.options import Options
 from unstep.core.events import discard
+from unstep.core.options import Options
 from unstep.core.text import ago, counted, first_line, one_line, size
-from unstep.engine.project import Project
-from unstep.engine.root import find_recorded_root, find_root
-from unstep.engine.workbench import Workbench
+from unstep.history.project import Project
+from unstep.history.root import find_recorded_root, find_root
+from unstep.history.workbench import Workbench
 
 
 def sessions(arguments: Namespace, options: Options) -> int:
@@ -38,7 +38,7 @@ def store(arguments: Namespace, options: Options) -> int:
 
 
 async def _recover(project: Project) -> int:
-    workbench = Workbench(project, project.open_session(None), Progress())
+    workbench = Workbench(project, project.open_session(None), EventPrinter())
     try:
         await workbench.recover()
     finally:
@@ -47,7 +47,7 @@ async def _recover(project: Project) -> int:
 
 
 def gc(arguments: Namespace, options: Options) -> int:
-    from unstep.engine.retention import Retention
+    from unstep.history.retention import Retention
 
     project = Project(find_root(options.folder) if arguments.all else find_recorded_root(options.folder))
     if arguments.all:
@@ -77,8 +77,8 @@ def trust(arguments: Namespace, options: Options) -> int:
 
 
 async def _doctor(as_json: bool, options: Options) -> int:
-    from unstep.engine.doctor import diagnose
-    from unstep.engine.session import Session
+    from unstep.agent.doctor import diagnose
+    from unstep.agent.session import Session
 
     session = Session(options, discard, approver=None)
     try:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.config.documents import read_markdown, split_front_matter, stays_within
-from unstep.config.places import places
+from unstep.config.documents import read_markdown, search_folders, split_front_matter, stays_within
 from unstep.core.text import one_line
 
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")  # "$10" and "$1.50" are prices
@@ -33,7 +32,7 @@ class CustomCommand(NamedTuple):
 def find_commands(root: Path) -> list[CustomCommand]:
     """Sorted by name. `git/sync.md` is the command `git:sync`."""
     commands: dict[str, CustomCommand] = {}
-    for folder, within in places(root, "commands"):
+    for folder, within in search_folders(root, "commands"):
         for path in _markdown_files(folder) if stays_within(folder, within) else ():
             fields, body = split_front_matter(read_markdown(path, within))
             name = one_line(re.sub(r"\s+", "-", ":".join(path.relative_to(folder).with_suffix("").parts)))

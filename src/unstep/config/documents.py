@@ -4,8 +4,10 @@ import os
 import re
 import stat
 from pathlib import Path
+from typing import NamedTuple
 
-from unstep.config.encodings import detect_encoding, readable
+from unstep.system.decoding import detect_encoding, readable
+from unstep.system.folders import config_folder
 
 MAX_BYTES = 1 << 20
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -57,3 +59,17 @@ def _fields(header: str) -> dict[str, str]:
     if isinstance(parsed, dict):
         fields.update((key, value) for key, value in parsed.items() if isinstance(value, str))
     return fields
+
+
+class SearchFolder(NamedTuple):
+    folder: Path
+    within: Path | None  # the project, which a link in its own folders may not leave
+
+
+def search_folders(root: Path, kind: str) -> list[SearchFolder]:
+    """The project's folders, then the user's. The first to hold a name wins."""
+    project = [SearchFolder(root / name / kind, root) for name in (".unstep", ".agents", ".claude")]
+    user = [
+        SearchFolder(base / kind, None) for base in (config_folder(), Path.home() / ".agents", Path.home() / ".claude")
+    ]
+    return project + user

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unstep.config.documents import read_markdown
-from unstep.config.folders import config_folder
+from unstep.system.folders import config_folder
 
 MAX_CHARACTERS = 32_000
 _NAMES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", ".claude/CLAUDE.md")

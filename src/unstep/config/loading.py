@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.config.records import replace_file
+from unstep.config.records import saving
 from unstep.config.settings import Settings
 from unstep.config.sources import parse_toml, project_sources, read_settings_text, user_settings_path, user_sources
 from unstep.config.trust import is_trusted, restricted
 from unstep.config.validation import Table
+from unstep.system.files import write_atomically
 
 
 class Loaded(NamedTuple):
@@ -48,7 +49,8 @@ def save_user_settings(**values: object) -> None:
             document[key] = value
     text = tomlkit.dumps(document)
     parse_toml(text, path)
-    replace_file(path, text)
+    with saving(path):
+        write_atomically(path, text.encode())
 
 
 def _settings(table: Table) -> Settings:

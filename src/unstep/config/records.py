@@ -1,14 +1,14 @@
-"""Small files that the agent writes for itself."""
+"""The lists that Unstep keeps for each project, outside it: what is trusted, and what is always allowed."""
 
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from unstep.config.folders import make_private
-from unstep.config.locks import Lock
 from unstep.core.errors import SettingsError
+from unstep.system.files import write_atomically
+from unstep.system.folders import make_private, project_folder
+from unstep.system.locks import Lock
 
 VERSION = 1
 
@@ -25,39 +25,25 @@ def read_record(path: Path) -> tuple[str, ...]:
 
 
 def write_record(path: Path, items: tuple[str, ...]) -> None:
-    replace_file(path, json.dumps({"version": VERSION, "items": items}, indent=2) + "\n")
-
-
-def replace_file(path: Path, text: str) -> None:
-    """All or nothing. A symlink, as dotfile managers make, stays one."""
-    import tempfile
-
-    target = Path(os.path.realpath(path))
-    with _saving(path):
-        descriptor, draft = tempfile.mkstemp(dir=make_private(target.parent), prefix=f".{target.name}.")
-        try:
-            with open(descriptor, "w", encoding="utf-8", newline="") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(descriptor)
-            if target.exists():
-                os.chmod(draft, target.stat().st_mode)
-            os.replace(draft, target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+    with saving(path):
+        write_atomically(path, json.dumps({"version": VERSION, "items": items}, indent=2).encode() + b"\n")
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keeps two sessions from losing each other's additions to `path`."""
-    with _saving(path), Lock(make_private(path.parent) / f"{path.name}.lock"):
-        yield
-
-
-@contextmanager
-def _saving(path: Path) -> Iterator[None]:
+def saving(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         message = f"Cannot save {path}: {error.strerror or error}. It is unchanged."
         raise SettingsError(message, hint="Check the folder's permissions and free space.") from error
+
+
+def remembered_rules(root: Path) -> tuple[str, ...]:
+    """The allow rules that the user has answered "always" to."""
+    return read_record(project_folder(root) / "allowed.json")
+
+
+def remember(root: Path, rules: Iterable[str]) -> None:
+    path = project_folder(root) / "allowed.json"
+    with saving(path), Lock(make_private(path.parent) / f"{path.name}.lock"):  # another session may be adding one
+        write_record(path, tuple(dict.fromkeys((*remembered_rules(root), *rules))))

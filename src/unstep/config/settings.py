@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from unstep.core.modes import Effort, Mode
+from unstep.core.options import Effort, Mode
 
 
 def _tidied(text: str) -> str:

@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.config.documents import read_markdown, split_front_matter
-from unstep.config.places import places
+from unstep.config.documents import read_markdown, search_folders, split_front_matter
 from unstep.core.text import first_line, one_line
 
 
@@ -19,7 +18,7 @@ class Skill(NamedTuple):
 def find_skills(root: Path) -> list[Skill]:
     """Sorted by name, so that the prompt is stable."""
     skills: dict[str, Skill] = {}
-    for folder, within in places(root, "skills"):
+    for folder, within in search_folders(root, "skills"):
         for name in _names_in(folder):
             if skill := _load(folder / name / "SKILL.md", within) or _load(folder / name / "skill.md", within):
                 skills.setdefault(skill.name, skill)

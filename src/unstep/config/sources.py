@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unstep.config.documents import read_document
-from unstep.config.folders import config_folder
 from unstep.config.validation import Table, checked, checked_server
 from unstep.core.errors import SettingsError
 from unstep.core.text import one_line
+from unstep.system.folders import config_folder
 
 _JSON_STRING = r'("(?:[^"\\]|\\.)*")'
 _JSON_COMMENT = re.compile(_JSON_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)

@@ -7,12 +7,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from unstep.config.folders import project_folder
 from unstep.config.records import read_record, write_record
 from unstep.config.settings import Settings
 from unstep.config.sources import Source, project_sources
 from unstep.config.validation import Table
 from unstep.core.text import one_line
+from unstep.system.folders import project_folder
 
 Tightens = Callable[[Any, Any], bool]  # the project's value, the user's value
 

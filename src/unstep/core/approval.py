@@ -21,7 +21,7 @@ class Risk(Frozen):
     network: bool = False  # it downloads, so the sandbox lets it out
     outside: tuple[str, ...] = ()  # absolute paths outside the project that it would change
     only_outside: bool = False  # were `outside` captured, undo could reverse all of it
-    kinds: tuple[str, ...] = ()  # allow rules that would cover it; none if it cannot be remembered
+    allow_rules: tuple[str, ...] = ()  # allow rules that would cover it; none if it cannot be remembered
     allowed: bool = False  # an allow rule approves every part that would ask
     denied: bool = False  # a deny rule matches
     ask: bool = False
@@ -33,7 +33,7 @@ class Question(Frozen):
     reasons: tuple[str, ...]
     reversible: bool
     captured: tuple[str, ...] = ()  # paths outside the project that are saved first
-    kinds: tuple[str, ...] = ()  # what "always" would allow; none if it is not on offer
+    allow_rules: tuple[str, ...] = ()  # what "always" would allow; none if it is not on offer
     diffs: tuple[FileDiff, ...] = ()
     call_id: str = ""
 

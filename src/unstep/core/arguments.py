@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 
 from unstep.core.errors import UsageError
-from unstep.core.modes import OnConflict
+from unstep.core.options import OnConflict
 from unstep.core.text import one_line
 
 

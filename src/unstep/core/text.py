@@ -30,6 +30,11 @@ def first_line(text: str, width: int = 72) -> str:
     return one_line(head.rstrip() + (" …" if rest else ""), width)
 
 
+def clipped(text: str, length: int) -> str:
+    """With the middle left out, if it is longer than that."""
+    return text if len(text) <= length else f"{text[: length // 2]}\n[…]\n{text[-length // 2 :]}"
+
+
 def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that nothing in `text` can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -8,15 +8,15 @@ from urllib.parse import quote
 from unstep.core.errors import ModelError
 from unstep.core.messages import Usage
 from unstep.models import prices
-from unstep.models.connection import Connection
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure
+from unstep.models.http import HttpConnection
+from unstep.models.loose_json import Json, amount, count, mapping, mappings, string
 from unstep.models.providers import CUSTOM, LLAMA_CPP, LM_STUDIO, LOCAL, OLLAMA, VLLM, Provider
-from unstep.models.shapes import Json, amount, count, mapping, mappings, string
 
 _LIST_SECONDS = 10
 _PROBE_SECONDS = 2
-_PATIENCE_SECONDS = 1  # how long a finished reply waits for the list
+_TIMEOUT = 1  # how long a finished reply waits for the list
 _MOST_PAGES = 10
 _WINDOW_FIELDS = ("context_length", "max_input_tokens", "max_model_len", "context_window", "max_context_length")
 _OWNERS = {"llamacpp": LLAMA_CPP, "library": OLLAMA, "organization_owner": LM_STUDIO, "vllm": VLLM}
@@ -45,12 +45,12 @@ class Listing:
 
 
 class Catalog:
-    def __init__(self, endpoint: Endpoint, connection: Connection) -> None:
+    def __init__(self, endpoint: Endpoint, connection: HttpConnection) -> None:
         self.endpoint = endpoint
         self._connection = connection
         self.software: Provider = LLAMA_CPP if endpoint.provider is LOCAL else endpoint.provider
         self._listings: list[Listing] = []
-        self._survey: asyncio.Task[None] | None = None
+        self._lister: asyncio.Task[None] | None = None
         self._published: asyncio.Future[prices.Published | None] | None = None
         self._waited = False
         self._window: int | None = None
@@ -72,7 +72,7 @@ class Catalog:
         return await asyncio.to_thread(lambda: [self._completed(listing) for listing in listings])
 
     async def known_ids(self) -> list[str]:
-        await self._surveyed()
+        await self._listed_once()
         return [listing.id for listing in self._listings]
 
     def prepare(self) -> None:
@@ -86,11 +86,11 @@ class Catalog:
         if self._waited or self.endpoint.official:  # those report a cost or list no prices
             return
         self._waited = True
-        if not self._listings and self._survey and self._survey.done():
-            self._survey = None
+        if not self._listings and self._lister and self._lister.done():
+            self._lister = None
         self._probed = False
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._surveyed(), _PATIENCE_SECONDS)
+            await asyncio.wait_for(self._listed_once(), _TIMEOUT)
 
     async def cost(self, usage: Usage) -> float | None:
         if usage.cost is not None:
@@ -106,7 +106,7 @@ class Catalog:
 
     async def context_window(self) -> int | None:
         if self._window is None and not self._probed:
-            await self._surveyed()
+            await self._listed_once()
             self._window = self._window or await self._find_window()
             self._probed = True
         return self._window
@@ -121,9 +121,9 @@ class Catalog:
         return mapping((await self._probe("/props")).get("chat_template_caps")).get("supports_tools") is False
 
     def close(self) -> None:
-        if self._survey:
-            self._survey.cancel()
-            self._survey = None
+        if self._lister:
+            self._lister.cancel()
+            self._lister = None
 
     async def _entries(self) -> list[Json]:
         first = "/models?limit=1000" if self.endpoint.provider.protocol == "messages" else "/models"
@@ -169,14 +169,14 @@ class Catalog:
         # llama.cpp answers to any name.
         return next(own, self._listings[0] if self.software is LLAMA_CPP and len(self._listings) == 1 else None)
 
-    async def _surveyed(self) -> None:
-        async def survey() -> None:
+    async def _listed_once(self) -> None:
+        async def list_models() -> None:
             with suppress(Failure, ModelError):
                 await self.fetch()
 
         if not self._listings:
-            self._survey = self._survey or asyncio.create_task(survey())
-            await asyncio.wait([self._survey])  # unlike awaiting it, this leaves it running for other callers
+            self._lister = self._lister or asyncio.create_task(list_models())
+            await asyncio.wait([self._lister])  # unlike awaiting it, this leaves it running for other callers
 
     async def _looked_up(self) -> prices.Published | None:
         self.prepare()

@@ -9,21 +9,20 @@ from unstep.core.errors import ModelError
 from unstep.core.events import Emit, Noticed, RequestRetried
 from unstep.core.messages import AssistantMessage, Request, ToolResult
 from unstep.models.catalog import Catalog, Listing
-from unstep.models.concessions import Concessions
-from unstep.models.connection import Connection
-from unstep.models.draft import Draft
 from unstep.models.endpoint import Endpoint
 from unstep.models.explanations import explain, reason
-from unstep.models.failures import Failure
+from unstep.models.failures import Failure, Retries
 from unstep.models.history import fit_history
-from unstep.models.omissions import Omissions
+from unstep.models.http import HttpConnection
+from unstep.models.loose_json import Json
+from unstep.models.partial_reply import PartialReply
 from unstep.models.protocols.base import Exchange
 from unstep.models.protocols.chat import ChatExchange
 from unstep.models.protocols.messages import MessagesExchange
 from unstep.models.protocols.responses import ResponsesExchange
 from unstep.models.providers import CUSTOM, ProtocolName
-from unstep.models.retries import Retries
-from unstep.models.shapes import Json
+from unstep.models.quirks import ServerQuirks
+from unstep.models.truncation import TruncationCheck
 
 _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
     "chat": ChatExchange,
@@ -39,10 +38,10 @@ class Client:
     def __init__(self, endpoint: Endpoint, retries: Retries) -> None:
         self._retries = retries
         self._protocol = _EXCHANGES[endpoint.provider.protocol]
-        self._connection = Connection(endpoint.base_url, self._protocol.headers(endpoint))
-        self._concessions = Concessions()
+        self._connection = HttpConnection(endpoint.base_url, self._protocol.headers(endpoint))
+        self._quirks = ServerQuirks()
         self.catalog = Catalog(endpoint, self._connection)
-        self._omissions = Omissions(self.catalog)
+        self._truncation = TruncationCheck(self.catalog)
         self._told: set[str] = set()
 
     @property
@@ -53,11 +52,15 @@ class Client:
         if not self.endpoint.model:
             await self._take_first_model()
         self.catalog.prepare()
-        draft = await self._persist(request, emit)
+        partial_reply = await self._persist(request, emit)
         await self.catalog.after_reply()
-        draft.usage = draft.usage.model_copy(update={"cost": await self.catalog.cost(draft.usage)})
-        message = draft.message(self.endpoint.name, [m.call_id for m in request.messages if isinstance(m, ToolResult)])
-        for warning in (*self._concessions.warnings(request), await self._omissions.warning(request, message)):
+        partial_reply.usage = partial_reply.usage.model_copy(
+            update={"cost": await self.catalog.cost(partial_reply.usage)}
+        )
+        message = partial_reply.message(
+            self.endpoint.name, [m.call_id for m in request.messages if isinstance(m, ToolResult)]
+        )
+        for warning in (*self._quirks.warnings(request), await self._truncation.warning(request, message)):
             if warning and warning not in self._told:
                 self._told.add(warning)
                 emit(Noticed(text=warning, level="warning"))
@@ -92,22 +95,22 @@ class Client:
         if not endpoint.provider.hosted or endpoint.official or endpoint.name not in await self.catalog.known_ids():
             return False
         self.catalog = Catalog(replace(endpoint, provider=CUSTOM, model=endpoint.name), self._connection)
-        self._protocol, self._omissions = ChatExchange, Omissions(self.catalog)
+        self._protocol, self._truncation = ChatExchange, TruncationCheck(self.catalog)
         return True
 
-    async def _persist(self, request: Request, emit: Emit) -> Draft:
+    async def _persist(self, request: Request, emit: Emit) -> PartialReply:
         # A guess at what the server refused is kept only if the request then works.
-        protocol, concessions = self._protocol, self._concessions
+        protocol, quirks = self._protocol, self._quirks
         attempt, conceded = 1, 0
         while True:
-            exchange = protocol(self.endpoint, concessions, Draft(emit))
+            exchange = protocol(self.endpoint, quirks, PartialReply(emit))
             body = self._body(exchange, request)
             if not (failure := await self._attempt(exchange, body)):
                 if conceded:
-                    self._protocol, self._concessions = protocol, concessions
-                return exchange.draft
+                    self._protocol, self._quirks = protocol, quirks
+                return exchange.reply
             if conceded < _MOST_CONCESSIONS and (adapted := self._adapt(failure, exchange, request, body)):
-                protocol, concessions, conceded = type(adapted), adapted.concessions, conceded + 1
+                protocol, quirks, conceded = type(adapted), adapted.quirks, conceded + 1
                 continue
             if failure.kind == "model" and await self._take_name_whole():
                 return await self._persist(request, emit)
@@ -120,35 +123,35 @@ class Client:
             await asyncio.sleep(delay)
 
     def _body(self, exchange: Exchange, request: Request) -> Json:
-        return exchange.body(request, fit_history(request.messages, self.endpoint.name, exchange.concessions))
+        return exchange.body(request, fit_history(request.messages, self.endpoint.name, exchange.quirks))
 
     async def _attempt(self, exchange: Exchange, body: Json) -> Failure | None:
         """After the finish reason, a connection that drops or stalls has lost only the token counts."""
 
         def take(event: Json) -> bool:
             last = exchange.take(event)
-            if not patience.expired():
-                patience.reschedule(asyncio.get_running_loop().time() + _TAIL_SECONDS if exchange.draft.stop else None)
+            if not timeout.expired():
+                timeout.reschedule(asyncio.get_running_loop().time() + _TAIL_SECONDS if exchange.reply.stop else None)
             return last
 
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(None) as patience:
+                async with asyncio.timeout(None) as timeout:
                     await self._connection.stream(exchange.route, body, take)
         except Failure as failure:
-            if not (exchange.draft.stop and failure.kind == "cut" and not failure.detail):
+            if not (exchange.reply.stop and failure.kind == "cut" and not failure.detail):
                 return failure
-        return None if exchange.draft.stop else Failure("cut")
+        return None if exchange.reply.stop else Failure("cut")
 
     def _adapt(self, failure: Failure, tried: Exchange, request: Request, body: Json) -> Exchange | None:
         """Another way to put the request, if the failure suggests one."""
         if failure.kind == "route" and isinstance(tried, ResponsesExchange) and not self.endpoint.official:
             # Most gateways that stand in for OpenAI have only this.
-            return ChatExchange(self.endpoint, tried.concessions, tried.draft)
-        if failure.kind not in ("rejected", "busy", "overflow") or tried.draft.pieces:
+            return ChatExchange(self.endpoint, tried.quirks, tried.reply)
+        if failure.kind not in ("rejected", "busy", "overflow") or tried.reply.pieces:
             return None
-        adapted = type(tried)(self.endpoint, copy.deepcopy(tried.concessions), tried.draft)
-        while adapted.concessions.concede(failure, request, body):
+        adapted = type(tried)(self.endpoint, copy.deepcopy(tried.quirks), tried.reply)
+        while adapted.quirks.concede(failure, request, body):
             if self._body(adapted, request) != body:
                 return adapted
         return None

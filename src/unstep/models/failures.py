@@ -2,13 +2,15 @@
 
 import html
 import json
+import random
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from unstep.models.shapes import amount, count, mapping, string
+from unstep.models.loose_json import amount, count, mapping, string
 
 Kind = Literal[
     "key", "forbidden", "credit", "model", "route", "overflow", "rejected",  # the request's fault
@@ -144,3 +146,25 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
         return max(0.0, parsedate_to_datetime(after).timestamp() - time.time())
     except (ValueError, OverflowError):
         return None
+
+
+@dataclass(frozen=True)
+class Retries:
+    attempts: int = 6
+    first_delay: float = 0.5
+    longest_delay: float = 8.0
+    longest_wait: float = 60.0  # that a server may ask for
+
+    def allowed(self, failure: Failure, *, answered_before: bool) -> int:
+        """How many attempts a request gets when it fails this way."""
+        if not failure.passing or (failure.wait or 0) > self.longest_wait:
+            return 1
+        # A server that never answered is not running, and one that went silent has already cost minutes.
+        if failure.kind == "silent" or (failure.kind == "unreachable" and not answered_before):
+            return min(2, self.attempts)
+        return self.attempts
+
+    def delay(self, failure: Failure, attempt: int) -> float:
+        if failure.wait is not None:
+            return failure.wait
+        return min(self.first_delay * 2.0 ** (attempt - 1), self.longest_delay) * random.uniform(0.75, 1)

@@ -17,38 +17,38 @@ from unstep.core.messages import (
     ToolResult,
     UserMessage,
 )
-from unstep.models.concessions import Concessions
-from unstep.models.shapes import parsed_object
+from unstep.models.loose_json import parsed_object
+from unstep.models.quirks import ServerQuirks
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NO_IMAGE = "[An image was left out: this model cannot read it.]"
 
 
-def fit_history(messages: Iterable[Message], model: str, concessions: Concessions) -> Iterator[Message]:
+def fit_history(messages: Iterable[Message], model: str, quirks: ServerQuirks) -> Iterator[Message]:
     renamed: dict[str, str] = {}
     for message in messages:
         if isinstance(message, ToolResult):
-            yield _fit_result(message, renamed, concessions)
+            yield _fit_result(message, renamed, quirks)
         elif isinstance(message, UserMessage):
-            if (prompt := _fit_prompt(message, concessions)).parts:
+            if (prompt := _fit_prompt(message, quirks)).parts:
                 yield prompt
-        elif reply := _fit_reply(message, message.model == model, renamed, concessions):
+        elif reply := _fit_reply(message, message.model == model, renamed, quirks):
             yield reply
 
 
-def _fit_prompt(message: UserMessage, concessions: Concessions) -> UserMessage:
+def _fit_prompt(message: UserMessage, quirks: ServerQuirks) -> UserMessage:
     parts = tuple(
-        Text(text=_NO_IMAGE) if isinstance(part, Image) and not concessions.shows(part) else part
+        Text(text=_NO_IMAGE) if isinstance(part, Image) and not quirks.shows(part) else part
         for part in message.parts
         if isinstance(part, Image) or part.text.strip()
     )
     return message if parts == message.parts else UserMessage(parts=parts)
 
 
-def _fit_result(result: ToolResult, renamed: dict[str, str], concessions: Concessions) -> ToolResult:
+def _fit_result(result: ToolResult, renamed: dict[str, str], quirks: ServerQuirks) -> ToolResult:
     call_id = renamed.get(result.call_id, result.call_id)
-    images = tuple(filter(concessions.shows, result.images))
+    images = tuple(filter(quirks.shows, result.images))
     text = result.text if result.text.strip() else "(no output)"
     if images != result.images:
         text += f"\n{_NO_IMAGE}"
@@ -58,9 +58,9 @@ def _fit_result(result: ToolResult, renamed: dict[str, str], concessions: Conces
 
 
 def _fit_reply(
-    reply: AssistantMessage, own: bool, renamed: dict[str, str], concessions: Concessions
+    reply: AssistantMessage, own: bool, renamed: dict[str, str], quirks: ServerQuirks
 ) -> AssistantMessage | None:
-    replayed = own and concessions.replays(reply)
+    replayed = own and quirks.replays(reply)
     parts: list[Text | Reasoning | ToolCall] = []
     for part in reply.parts:
         if isinstance(part, ToolCall):

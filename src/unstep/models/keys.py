@@ -3,14 +3,14 @@
 import json
 import os
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unstep.config.folders import config_folder, make_private
 from unstep.core.errors import ModelError
 from unstep.models.providers import HOSTED, Provider
+from unstep.system.files import write_atomically
+from unstep.system.folders import config_folder
 
 _VERSION = 1
 _SERVICE = "unstep"
@@ -97,10 +97,8 @@ def _read_file() -> dict[str, str | None]:
 def _write_file(keys: dict[str, str | None]) -> None:
     path = keys_file()
     try:
-        descriptor, temporary = tempfile.mkstemp(dir=make_private(path.parent), prefix=".keys-")  # mode 0600
-        with open(descriptor, "w", encoding="utf-8") as file:
-            json.dump({"version": _VERSION, "keys": keys}, file, indent=2)
-        os.replace(temporary, path)
+        write_atomically(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2).encode())
+        path.chmod(0o600)
     except OSError as error:
         raise ModelError(
             f"Cannot save the key in {path}: {error.strerror}.", hint="Set the provider's key variable instead."

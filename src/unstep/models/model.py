@@ -7,10 +7,10 @@ from unstep.core.messages import AssistantMessage, Request
 from unstep.models.catalog import Listing
 from unstep.models.client import Client
 from unstep.models.endpoint import GENERAL_KEY, Endpoint, qualified, resolve
-from unstep.models.local import local_name
-from unstep.models.local_server import LocalServer
+from unstep.models.failures import Retries
+from unstep.models.local.download import local_name
+from unstep.models.local.server import LocalServer
 from unstep.models.providers import LOCAL, Provider, split_name
-from unstep.models.retries import Retries
 
 __all__ = ["Listing", "Model", "open_model"]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from unstep.models.failures import Failure, from_payload, page_words
-from unstep.models.shapes import Json
+from unstep.models.loose_json import Json
 
 DONE = "[DONE]"  # the `type` given to the marker that ends a chat stream
 WHOLE = "[WHOLE]"  # the `type` given to a reply that came as one document, which is then its `reply`

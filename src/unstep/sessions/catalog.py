@@ -8,7 +8,7 @@ from pathlib import Path
 from unstep.core.errors import SessionError
 from unstep.core.text import one_line
 from unstep.sessions.file import SUFFIX
-from unstep.sessions.liveness import is_running
+from unstep.sessions.locks import is_running
 
 # A restore does not count as work: `agent undo --session OLD` must not change which session is the newest.
 _WORK = re.compile(rb'^\{"type":"(opened|prompted|step_began)","id":\d+,(?:"parent":\d+,)?"time":([\d.]+).*\n', re.M)

@@ -8,7 +8,7 @@ from unstep.core.changes import ChangeKind, Changes, FileChange
 from unstep.core.events import StepOutcome
 from unstep.core.frozen import Frozen
 from unstep.core.messages import AssistantMessage, ToolResult, Usage, UserMessage
-from unstep.core.modes import Effort, Mode
+from unstep.core.options import Effort, Mode
 
 VERSION = 1
 
@@ -37,7 +37,7 @@ class Span(Frozen):
         return self.model_copy(update={"before": self.after, "after": self.before})
 
 
-class Touched(Frozen):
+class ChangedPaths(Frozen):
     """`Changes` as lists of names, which load quickly even after an `npm install`."""
 
     created: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Touched(Frozen):
     git: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, changes: Changes) -> "Touched":
+    def of(cls, changes: Changes) -> "ChangedPaths":
         created, changed, deleted = (changes.of_kind(kind) for kind in ("created", "changed", "deleted"))
         return cls(created=created, changed=changed, deleted=deleted, git=changes.git)
 
@@ -56,7 +56,7 @@ class Touched(Frozen):
         return Changes(files=tuple(sorted(files, key=lambda file: file.path)), git=self.git)
 
 
-class Reversal(Frozen):
+class UndoState(Frozen):
     """How much of a step is undone: all of it, some paths, or by default nothing."""
 
     whole: bool = False
@@ -64,7 +64,7 @@ class Reversal(Frozen):
     skipped: tuple[str, ...] = ()  # of a whole one: conflicts that were left, and can still be undone by name
 
 
-class Linked(Frozen):
+class BaseEntry(Frozen):
     """The log fills these in. Following `parent` from the last entry gives the present conversation."""
 
     id: int = 0
@@ -72,13 +72,13 @@ class Linked(Frozen):
     time: float = 0.0
 
 
-class Opened(Linked):
+class HeaderEntry(BaseEntry):
     type: Literal["opened"] = "opened"
     version: int
     forked_from: str | None = None
 
 
-class Configured(Linked):
+class ConfigEntry(BaseEntry):
     """What a resumed session carries on with."""
 
     type: Literal["configured"] = "configured"
@@ -89,7 +89,7 @@ class Configured(Linked):
     situation: str = ""  # the part of the system prompt that would differ on every start, and so spoil caching
 
 
-class Prompted(Linked):
+class PromptEntry(BaseEntry):
     type: Literal["prompted"] = "prompted"
     turn: int
     text: str  # as typed
@@ -97,7 +97,7 @@ class Prompted(Linked):
     message: UserMessage | None = None  # None for the user's own command
 
 
-class Marked(Linked):
+class TurnSnapshotEntry(BaseEntry):
     """The project as it was when a turn began."""
 
     type: Literal["marked"] = "marked"
@@ -105,19 +105,19 @@ class Marked(Linked):
     snapshot: str
 
 
-class Replied(Linked):
+class ReplyEntry(BaseEntry):
     type: Literal["replied"] = "replied"
     message: AssistantMessage
 
 
-class Answered(Linked):
+class ToolResultEntry(BaseEntry):
     type: Literal["answered"] = "answered"
     result: ToolResult
     seen: dict[str, str] | None = None  # digests of the files that it showed the model, by path
     cwd: str = ""  # the working directory, if the step moved it
 
 
-class Noted(Linked):
+class NoteEntry(BaseEntry):
     """Words for the model that start no turn."""
 
     type: Literal["noted"] = "noted"
@@ -127,7 +127,7 @@ class Noted(Linked):
     cwd: str = ""
 
 
-class Spent(Linked):
+class UsageEntry(BaseEntry):
     """A request that is no part of the conversation: a summary's or a helper's."""
 
     type: Literal["spent"] = "spent"
@@ -135,7 +135,7 @@ class Spent(Linked):
     usage: Usage
 
 
-class StepBegan(Linked):
+class StepStartEntry(BaseEntry):
     """On disk before the step runs, so that a step that is cut off can still be undone."""
 
     type: Literal["step_began"] = "step_began"
@@ -152,15 +152,15 @@ class StepBegan(Linked):
     irreversible: tuple[str, ...] = ()
 
 
-class StepEnded(Linked):
+class StepEndEntry(BaseEntry):
     type: Literal["step_ended"] = "step_ended"
     step: int
     outcome: StepOutcome
     spans: tuple[Span, ...] = ()  # only those in which something changed
-    touched: Touched = Field(default_factory=Touched)
+    touched: ChangedPaths = Field(default_factory=ChangedPaths)
 
 
-class Reverted(Linked):
+class RestoreEntry(BaseEntry):
     """An undo, redo or rewind. One that moves the conversation names an earlier entry as its parent."""
 
     type: Literal["reverted"] = "reverted"
@@ -168,14 +168,14 @@ class Reverted(Linked):
     action: str
     token: str = ""  # lets crash recovery see whether this restore was logged
     spans: tuple[Span, ...] = ()
-    reversals: dict[int, Reversal] = Field(default_factory=dict)  # the new state of each step that it affects
+    reversals: dict[int, UndoState] = Field(default_factory=dict)  # the new state of each step that it affects
     reverses: int | None = None  # the entry that it takes back
     left: int | None = None  # the entry at which the conversation stood, if it moved
     forced: bool = False
     note: str = ""  # for the model
 
 
-class Summarized(Linked):
+class SummaryEntry(BaseEntry):
     """Stands in for the messages of the entries from `start` up to, and without, `end`."""
 
     type: Literal["summarized"] = "summarized"
@@ -185,8 +185,8 @@ class Summarized(Linked):
     automatic: bool = False
 
 
-Entry = Annotated[
-    Opened | Configured | Prompted | Marked | Replied | Answered | Noted | Spent
-    | StepBegan | StepEnded | Reverted | Summarized,
+LogEntry = Annotated[
+    HeaderEntry | ConfigEntry | PromptEntry | TurnSnapshotEntry | ReplyEntry | ToolResultEntry | NoteEntry | UsageEntry
+    | StepStartEntry | StepEndEntry | RestoreEntry | SummaryEntry,
     Field(discriminator="type"),
 ]  # fmt: skip

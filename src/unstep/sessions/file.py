@@ -10,21 +10,22 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from unstep.config.folders import make_private
-from unstep.config.locks import Lock
 from unstep.core.errors import STATE_FOLDER_HINT, SessionError
-from unstep.sessions.entries import VERSION, Entry, Opened
+from unstep.sessions.entries import VERSION, HeaderEntry, LogEntry
 from unstep.sessions.log import Appended, Log
+from unstep.system.files import write_atomically
+from unstep.system.folders import make_private
+from unstep.system.locks import Lock
 
 SUFFIX = ".jsonl"
 
 
 @cache
-def _parser() -> TypeAdapter[Entry]:
-    return TypeAdapter(Entry)
+def _parser() -> TypeAdapter[LogEntry]:
+    return TypeAdapter(LogEntry)
 
 
-def _encode(entry: Entry) -> bytes:
+def _encode(entry: LogEntry) -> bytes:
     # `type` leads the line, so that listing sessions needs no parsing. ASCII escapes carry undecodable file names.
     fields = {"type": entry.type, **entry.model_dump(exclude_none=True)}
     return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
@@ -81,7 +82,7 @@ class SessionFile(Log):
         with self._writing():
             self.refresh()
             if not self.entries:
-                self._write(Opened(version=VERSION))
+                self._write(HeaderEntry(version=VERSION))
             return self._write(self.secrets.hide(entry))
 
     def _write(self, entry: Appended) -> Appended:
@@ -114,9 +115,6 @@ class SessionFile(Log):
         fork = SessionFile(self.path.parent, new_session_id())
         with self._writing():
             self.refresh()
-            partial = fork.path.with_suffix(".partial")
-            partial.touch(mode=0o600)
-            partial.write_bytes(self.path.read_bytes()[: self._read_to])
-            partial.replace(fork.path)
-        fork.append(Opened(version=VERSION, forked_from=self.id))
+            write_atomically(fork.path, self.path.read_bytes()[: self._read_to])
+        fork.append(HeaderEntry(version=VERSION, forked_from=self.id))
         return fork

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from unstep.core.modes import Mode
+from unstep.core.options import Mode
 from unstep.core.secrets import Secrets
-from unstep.sessions.entries import Entry, Prompted, Reverted
+from unstep.sessions.entries import LogEntry, PromptEntry, RestoreEntry
 from unstep.sessions.timeline import StepRecord, Timeline
-from unstep.sessions.transcript import Said, Transcript
+from unstep.sessions.transcript import LoggedMessage, Transcript
 
-Appended = TypeVar("Appended", bound=Entry)
+Appended = TypeVar("Appended", bound=LogEntry)
 
 
 @dataclass
@@ -19,7 +19,7 @@ class TurnRecord:
     number: int
     prompt: str
     time: float
-    point: int  # the entry to rewind to
+    entry_id: int  # the entry to rewind to
     steps: list[StepRecord]
 
     @cached_property
@@ -29,9 +29,9 @@ class TurnRecord:
 
 @dataclass(frozen=True)
 class Branch:
-    """A conversation that was left. Rewinding to `point` goes back to its end."""
+    """A conversation that was left. Rewinding to `entry_id` goes back to its end."""
 
-    point: int
+    entry_id: int
     turn: int
     prompt: str
     time: float
@@ -40,12 +40,12 @@ class Branch:
 class Log:
     def __init__(self, secrets: Secrets | None = None) -> None:
         self.secrets = secrets or Secrets()
-        self.entries: dict[int, Entry] = {}
-        self.branch: list[Entry] = []  # from the first entry to the last, by parents
+        self.entries: dict[int, LogEntry] = {}
+        self.branch: list[LogEntry] = []  # from the first entry to the last, by parents
         self.timeline = Timeline()
         self._transcript = Transcript()
 
-    def transcript(self) -> list[Said]:
+    def transcript(self) -> list[LoggedMessage]:
         return self._transcript.of(self.branch)
 
     @property
@@ -66,7 +66,7 @@ class Log:
         parent = self.head if entry.parent is None else entry.parent
         return entry.model_copy(update={"id": self.next_id, "parent": parent, "time": time.time()})  # type: ignore[return-value]
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: LogEntry) -> None:
         self.entries[entry.id] = entry
         if entry.parent == self.head:
             self.branch.append(entry)
@@ -74,8 +74,8 @@ class Log:
             self.branch = self.ancestry(entry.id)
         self.timeline.add(entry)
 
-    def ancestry(self, last: int) -> list[Entry]:
-        line: list[Entry] = []
+    def ancestry(self, last: int) -> list[LogEntry]:
+        line: list[LogEntry] = []
         at: int | None = last
         while at is not None and at >= 0:
             entry = self.entries.get(at)
@@ -91,7 +91,7 @@ class Log:
         turns = {
             entry.turn: TurnRecord(entry.turn, entry.text, entry.time, entry.id, [])
             for entry in self.branch
-            if isinstance(entry, Prompted)
+            if isinstance(entry, PromptEntry)
         }
         for step in self.timeline.steps.values():
             if step.turn in turns:
@@ -107,7 +107,7 @@ class Log:
                 continue
             line = self.ancestry(restore.left)
             if any(entry.type in ("prompted", "replied", "step_began") and entry.id not in seen for entry in line):
-                prompt = next(entry for entry in reversed(line) if isinstance(entry, Prompted))
+                prompt = next(entry for entry in reversed(line) if isinstance(entry, PromptEntry))
                 found.append(Branch(restore.id, prompt.turn, prompt.text, restore.time))
             seen.update(entry.id for entry in line)
         return found
@@ -121,9 +121,9 @@ class Log:
         told = (entry.cwd for entry in reversed(self.branch) if entry.type == "noted" or entry.type == "answered")
         return next(filter(None, told), None)
 
-    def head_before(self, point: int) -> int:
+    def head_before(self, entry_id: int) -> int:
         """Where the conversation stood just before that entry."""
-        entry = self.entries[point]
-        if isinstance(entry, Reverted) and entry.left is not None:
+        entry = self.entries[entry_id]
+        if isinstance(entry, RestoreEntry) and entry.left is not None:
             return entry.left
         return entry.parent or 0

@@ -7,19 +7,19 @@ from unstep.core.events import StepOutcome
 from unstep.core.messages import Usage
 from unstep.sessions.entries import (
     Actor,
-    Configured,
-    Entry,
+    ChangedPaths,
+    ConfigEntry,
+    LogEntry,
     Place,
-    Prompted,
-    Replied,
-    Reversal,
-    Reverted,
+    PromptEntry,
+    ReplyEntry,
+    RestoreEntry,
     Span,
-    Spent,
-    StepBegan,
-    StepEnded,
-    Summarized,
-    Touched,
+    StepEndEntry,
+    StepStartEntry,
+    SummaryEntry,
+    UndoState,
+    UsageEntry,
 )
 
 REVIEW_TOOL = "review"
@@ -32,15 +32,15 @@ class StepRecord:
     tool: str
     title: str
     time: float
-    point: int  # the entry to rewind to
+    entry_id: int  # the entry to rewind to
     actor: Actor
     helper: int | None
     began: tuple[Span, ...]
     writes: bool
     starts_job: bool
     irreversible: tuple[str, ...]
-    touched: Touched
-    reversal: Reversal
+    touched: ChangedPaths
+    reversal: UndoState
     outcome: StepOutcome | None = None  # None while it runs
     spans: tuple[Span, ...] = ()
 
@@ -61,7 +61,7 @@ class StepRecord:
         return bool(self.spans) and not self.undone
 
     @property
-    def extents(self) -> list[Span]:
+    def whole_spans(self) -> list[Span]:
         """One span for each place. A step has more where another session's step ran in the middle of it."""
         whole: dict[Place, Span] = {}
         for span in self.spans:
@@ -82,38 +82,38 @@ class StepRecord:
 class Timeline:
     steps: dict[int, StepRecord] = field(default_factory=dict)  # in the order in which they ran
     open_steps: set[int] = field(default_factory=set)
-    prompts: dict[int, Prompted] = field(default_factory=dict)
-    restores: list[Reverted] = field(default_factory=list)
-    redoable: list[Reverted | Summarized] = field(default_factory=list)
-    configured: Configured | None = None
+    prompts: dict[int, PromptEntry] = field(default_factory=dict)
+    restores: list[RestoreEntry] = field(default_factory=list)
+    redoable: list[RestoreEntry | SummaryEntry] = field(default_factory=list)
+    configured: ConfigEntry | None = None
     spending: list[tuple[str, Usage]] = field(default_factory=list)
     last_turn: int = 0
     last_step: int = 0
-    _untouched: Touched = field(default_factory=Touched)
-    _applied: Reversal = field(default_factory=Reversal)
+    _untouched: ChangedPaths = field(default_factory=ChangedPaths)
+    _applied: UndoState = field(default_factory=UndoState)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         match entry:
-            case Prompted():
+            case PromptEntry():
                 self.prompts[entry.turn] = entry
                 self.last_turn = max(self.last_turn, entry.turn)
-            case Configured():
+            case ConfigEntry():
                 self.configured = entry
-            case Replied():
+            case ReplyEntry():
                 self.spending.append((entry.message.model, entry.message.usage))
-            case Spent():
+            case UsageEntry():
                 self.spending.append((entry.model, entry.usage))
-            case StepBegan():
+            case StepStartEntry():
                 self._begin(entry)
-            case StepEnded() if step := self.steps.get(entry.step):
+            case StepEndEntry() if step := self.steps.get(entry.step):
                 step.outcome, step.spans, step.touched = entry.outcome, entry.spans, entry.touched
                 self.open_steps.discard(entry.step)
-            case Reverted():
+            case RestoreEntry():
                 self._revert(entry)
-            case Summarized(automatic=False):
+            case SummaryEntry(automatic=False):
                 self.redoable.append(entry)
 
-    def _begin(self, entry: StepBegan) -> None:
+    def _begin(self, entry: StepStartEntry) -> None:
         self.last_step = max(self.last_step, entry.step)
         self.open_steps.add(entry.step)
         self.steps[entry.step] = StepRecord(
@@ -122,7 +122,7 @@ class Timeline:
             tool=entry.tool,
             title=entry.title,
             time=entry.time,
-            point=entry.id,
+            entry_id=entry.id,
             actor=entry.actor,
             helper=entry.helper,
             began=entry.spans,
@@ -133,7 +133,7 @@ class Timeline:
             reversal=self._applied,
         )
 
-    def _revert(self, entry: Reverted) -> None:
+    def _revert(self, entry: RestoreEntry) -> None:
         self.restores.append(entry)
         for number, reversal in entry.reversals.items():
             if number in self.steps:
@@ -143,15 +143,15 @@ class Timeline:
         else:
             self.redoable.append(entry)
 
-    def with_helpers(self, step: StepRecord) -> list[StepRecord]:
+    def with_subagent_steps(self, step: StepRecord) -> list[StepRecord]:
         """A `task` step changes nothing itself: its helper's steps do."""
         return [step, *(other for other in self.steps.values() if other.helper == step.number)]
 
-    def reversals_before(self, point: int) -> dict[int, Reversal]:
+    def reversals_before(self, entry_id: int) -> dict[int, UndoState]:
         """Each step's state just before that entry. A step that had not run yet counts as undone."""
-        undone = Reversal(whole=True)
-        state = {step.number: self._applied if step.point < point else undone for step in self.steps.values()}
+        undone = UndoState(whole=True)
+        state = {step.number: self._applied if step.entry_id < entry_id else undone for step in self.steps.values()}
         for restore in self.restores:
-            if restore.id < point:
+            if restore.id < entry_id:
                 state |= restore.reversals
         return state

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unstep.core.messages import Message, ToolResult, UserMessage
-from unstep.sessions.entries import Entry, Summarized
+from unstep.sessions.entries import LogEntry, SummaryEntry
 
 NO_RESULT = "This call was not run, or was cut off before it finished. Check the files before you go on."
 
 
-class Said(NamedTuple):
+class LoggedMessage(NamedTuple):
     source: int  # the entry that it comes from; a result counts as its call's, so that nothing parts the two
     message: Message
 
@@ -18,36 +18,36 @@ class _Builder:
     """Every call is followed at once by its result, whatever was logged in between, and whatever was not."""
 
     def __init__(self) -> None:
-        self.said: list[Said] = []
+        self.said: list[LoggedMessage] = []
         self._asked_at = 0
         self._results: dict[str, ToolResult | None] = {}
-        self._waiting: list[Said] = []
+        self._waiting: list[LoggedMessage] = []
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LogEntry) -> None:
         if entry.type == "replied":
             self.settle()
-            self.said.append(Said(entry.id, entry.message))
+            self.said.append(LoggedMessage(entry.id, entry.message))
             self._asked_at, self._results = entry.id, {call.id: None for call in entry.message.calls}
         elif entry.type == "answered" and entry.result.call_id in self._results:
             self._results[entry.result.call_id] = entry.result
         elif (entry.type == "prompted" or entry.type == "noted") and entry.message:
-            self._waiting.append(Said(entry.id, entry.message))
+            self._waiting.append(LoggedMessage(entry.id, entry.message))
         elif entry.type == "reverted" and entry.note:
-            self._waiting.append(Said(entry.id, UserMessage.of(entry.note)))
+            self._waiting.append(LoggedMessage(entry.id, UserMessage.of(entry.note)))
         elif entry.type == "summarized":
             self.summarize(entry)
 
-    def summarize(self, summary: Summarized) -> None:
+    def summarize(self, summary: SummaryEntry) -> None:
         self.settle()
         earlier = [said for said in self.said if said.source < summary.start]
         later = [said for said in self.said if said.source >= summary.end]
-        self.said = [*earlier, Said(summary.end - 1, UserMessage.of(summary.text)), *later]
+        self.said = [*earlier, LoggedMessage(summary.end - 1, UserMessage.of(summary.text)), *later]
 
-    def unsettled(self) -> list[Said]:
+    def unsettled(self) -> list[LoggedMessage]:
         results = (
             result or ToolResult(call_id=call, text=NO_RESULT, is_error=True) for call, result in self._results.items()
         )
-        return [*(Said(self._asked_at, result) for result in results), *self._waiting]
+        return [*(LoggedMessage(self._asked_at, result) for result in results), *self._waiting]
 
     def settle(self) -> None:
         self.said += self.unsettled()
@@ -59,10 +59,10 @@ class Transcript:
 
     def __init__(self) -> None:
         self._builder = _Builder()
-        self._branch: Sequence[Entry] = ()
+        self._branch: Sequence[LogEntry] = ()
         self._read = 0
 
-    def of(self, branch: Sequence[Entry]) -> list[Said]:
+    def of(self, branch: Sequence[LogEntry]) -> list[LoggedMessage]:
         new = branch[self._read :]
         if branch is not self._branch or any(entry.type == "reverted" for entry in new):
             self._builder, new = _Builder(), branch

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from unstep.core.changes import ChangeKind, Changes, FileChange, FileDiff
+from unstep.core.paths import PathSet, join
 from unstep.core.text import one_line, size
 from unstep.snapshots.git.difference import GitDifference
 from unstep.snapshots.git.folder import GitFolder, is_git_folder
-from unstep.snapshots.git.places import OUTSIDE, in_git, shown
-from unstep.snapshots.paths import Selection, join
+from unstep.snapshots.git.paths import OUTSIDE, in_git, shown
 from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, SYMLINK, Entry, alike, as_folder, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Difference, Trees
@@ -43,7 +43,7 @@ class Comparison:
         files, repositories = self._differences()
         return all(alike(old, new) for _, old, new in files) and not any(self.git_phrases(*r) for r in repositories)
 
-    def files(self, selection: Selection) -> list[Difference]:
+    def files(self, selection: PathSet) -> list[Difference]:
         return [difference for difference in self._differences()[0] if not selection or selection.holds(difference[0])]
 
     def _differences(self) -> tuple[list[Difference], list[Difference]]:

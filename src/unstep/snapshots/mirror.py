@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unstep.core.errors import SnapshotError
+from unstep.core.paths import ancestors, depth, join
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
-from unstep.snapshots.git.places import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
-from unstep.snapshots.ignore import IgnoreRules
-from unstep.snapshots.paths import ancestors, depth, join
+from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
 from unstep.snapshots.storage.entries import FOLDER, SYMLINK, Entry, is_uncovered, parse_line
 from unstep.snapshots.storage.layout import ENCODING, TREE_MODE, git_mode, is_refused_by_git, tree_data
-from unstep.snapshots.storage.locks import locked
 from unstep.snapshots.storage.objects import object_id
 from unstep.snapshots.storage.refs import agent_ref
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.store import SnapshotId, Store
+from unstep.system.gitignore import IgnoreRules
+from unstep.system.locks import Lock
 
 if TYPE_CHECKING:
     import pygit2
@@ -64,7 +64,7 @@ class Mirror:
     def _repository(self) -> Iterator["pygit2.Repository"]:
         import pygit2
 
-        with self._store.in_use("Cannot write refs/agent/"), locked(self._store.path / "mirror.lock"):
+        with self._store.in_use("Cannot write refs/agent/"), Lock(self._store.path / "mirror.lock"):
             try:
                 repository = pygit2.Repository(os.fspath(self._root), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
                 try:

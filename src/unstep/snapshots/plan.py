@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unstep.core.changes import Changes, FileDiff
-from unstep.core.modes import OnConflict
-from unstep.snapshots.git.places import shown
-from unstep.snapshots.paths import Selection
+from unstep.core.options import OnConflict
+from unstep.core.paths import PathSet
+from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.merge import Merge
 from unstep.snapshots.store import SnapshotId, Store
 
@@ -48,7 +48,7 @@ def make_plan(store: Store, current: SnapshotId, moves: Sequence[Move], on_confl
         result = store.load(current)
         for move in moves:
             snapshots = store.load(move.source), store.load(move.target), result
-            merge = Merge(store.trees, snapshots, Selection(move.only), Selection(move.skip), on_conflict == "force")
+            merge = Merge(store.trees, snapshots, PathSet(move.only), PathSet(move.skip), on_conflict == "force")
             result = result._replace(root=merge.run())
             merged += merge.merged
             conflicts += merge.conflicts

@@ -9,25 +9,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.config.folders import make_private
 from unstep.config.settings import SnapshotSettings
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.errors import SnapshotError
+from unstep.core.paths import PathSet, join, tidy
 from unstep.core.text import listed, one_line
 from unstep.snapshots.compare import Comparison, file_diff
 from unstep.snapshots.errors import NewerFormat, explained
-from unstep.snapshots.git.places import shown
-from unstep.snapshots.paths import Selection, join, tidy
+from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.export import export
 from unstep.snapshots.restore.intent import intended_snapshots
 from unstep.snapshots.storage import prune
 from unstep.snapshots.storage.entries import FILE, SYMLINK, Entry, gaps_in, is_uncovered
-from unstep.snapshots.storage.kept import KeptPacks
-from unstep.snapshots.storage.locks import locked
 from unstep.snapshots.storage.objects import Objects
+from unstep.snapshots.storage.pack_copies import PackCopies
 from unstep.snapshots.storage.refs import Lease, Refs, agent_ref, leased
 from unstep.snapshots.storage.snapshot import FORMAT, Snapshot, is_snapshot_id, read_snapshot, write_snapshot
 from unstep.snapshots.storage.trees import Trees
+from unstep.system.folders import make_private
+from unstep.system.locks import Lock
 
 SnapshotId = str
 
@@ -45,8 +45,8 @@ class Store:
     def __init__(self, path: Path, settings: SnapshotSettings) -> None:
         self.path, self.settings = path, settings
         self.objects = Objects(path)
-        self.kept = KeptPacks(path, self.objects)
-        self.trees = Trees(self.objects, self.kept)
+        self.pack_copies = PackCopies(path, self.objects)
+        self.trees = Trees(self.objects, self.pack_copies)
         self.lease = Lease(path / "leases")
         self.epoch = b""  # changes whenever objects may have been removed
         self._refs = Refs(path, self.objects.scratch)
@@ -79,7 +79,7 @@ class Store:
             if not os.path.exists(self._epoch_file):  # erased since we last looked
                 self._create()
                 self.lease = Lease(self.path / "leases")
-            with locked(self._lock, shared=not alone):
+            with Lock(self._lock, shared=not alone):
                 with open(self._epoch_file, "rb", buffering=0) as file:
                     epoch = file.read(64)
                 if epoch != self.epoch:
@@ -128,7 +128,7 @@ class Store:
 
     def diffs(self, before: SnapshotId, after: SnapshotId, paths: Sequence[str] = ()) -> Iterator[FileDiff]:
         with self.in_use():
-            files = Comparison(self.trees, self.load(before), self.load(after)).files(Selection(paths))
+            files = Comparison(self.trees, self.load(before), self.load(after)).files(PathSet(paths))
         for difference in files:
             with self.in_use():
                 diff = file_diff(self.trees, *difference)
@@ -169,8 +169,8 @@ class Store:
             destination.mkdir(parents=True, exist_ok=True)
             if any(destination.iterdir()):
                 raise SnapshotError(f"{one_line(str(destination))} is not empty.", hint="Export into a new folder.")
-            loans = Path(self.objects.scratch.new_name())
-            if left := export(self.trees, self.load(snapshot), destination.resolve(), loans):
+            mode_log = Path(self.objects.scratch.new_name())
+            if left := export(self.trees, self.load(snapshot), destination.resolve(), mode_log):
                 raise SnapshotError(f"Cannot write {listed(left)} in {one_line(str(destination))}.")
 
     def size(self) -> int:
@@ -188,7 +188,7 @@ class Store:
             # The epoch changes first, so that other processes look again even if this one dies halfway.
             with open(self._epoch_file, "r+b", buffering=0) as file:
                 file.write(os.urandom(8).hex().encode())
-            prune.sweep(self.objects, self.kept, needed)
+            prune.sweep(self.objects, self.pack_copies, needed)
             self._forget_lost_folders()
             return max(0, before - self.size())
 
@@ -208,6 +208,6 @@ class Store:
     def check(self) -> list[str]:
         try:
             with self.in_use():
-                return prune.check(self.objects, self.kept, self._refs.below("refs").values())
+                return prune.check(self.objects, self.pack_copies, self._refs.below("refs").values())
         except SnapshotError as error:
             return [error.message]

@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unstep.core.errors import SnapshotError
-from unstep.core.modes import OnConflict
+from unstep.core.options import OnConflict
+from unstep.core.paths import PathSet, split
 from unstep.core.text import listed
 from unstep.snapshots.capture.capturer import Capturer
 from unstep.snapshots.capture.journal import Journal, open_journal
-from unstep.snapshots.capture.scope import Limits, Pulse, Scope
+from unstep.snapshots.capture.scope import CaptureScope, Limits, Progress
 from unstep.snapshots.compare import Comparison
-from unstep.snapshots.errors import explained
-from unstep.snapshots.git.places import OUTSIDE, in_git, shown
-from unstep.snapshots.paths import Selection, split
+from unstep.snapshots.errors import CaptureCancelled, explained
+from unstep.snapshots.git.paths import OUTSIDE, in_git, shown
 from unstep.snapshots.plan import Move, Plan, make_plan
 from unstep.snapshots.restore.intent import Intent, declare, find_abandoned
 from unstep.snapshots.restore.writer import Writer, clear_staged, differences
 from unstep.snapshots.storage.entries import alike
-from unstep.snapshots.storage.locks import locked
 from unstep.snapshots.store import SnapshotId, Store
+from unstep.system.locks import Lock
 
 _UNTOUCHED = "No files were changed."
 _UNFINISHED = "The restore is not finished; the next command goes on with it."
@@ -49,11 +49,11 @@ class Worktree:
         limits = Limits(file_size, ignored_size, total_size, settings.max_files)
         hidden = [path.resolve() for path in (store.path, *exclude)]
         excluded = frozenset(p.relative_to(self.root).as_posix() for p in hidden if p.is_relative_to(self.root))
-        scope = Scope(str(self.root), Selection(only), excluded, limits)
+        scope = CaptureScope(str(self.root), PathSet(only), excluded, limits)
         key = hashlib.sha1(os.fsencode("\0".join((str(self.root), *sorted(only))))).hexdigest()[:16]
         self._state = store.path / "work" / key
         journal = open_journal() if watch and settings.journal and not only else Journal()
-        self._capturer = Capturer(store.objects, store.kept, scope, self._state, journal)
+        self._capturer = Capturer(store.objects, store.pack_copies, scope, self._state, journal)
         self._slot = os.urandom(4).hex()
         self._epoch = store.epoch
         self._intents: dict[Path, Intent] = {}
@@ -64,17 +64,22 @@ class Worktree:
         return self._capturer.journal.name
 
     @contextmanager
-    def _turn(self, failure: str, state: str = "", cancel: threading.Event | None = None) -> Iterator[None]:
+    def _locked(self, failure: str, state: str = "", cancel: threading.Event | None = None) -> Iterator[None]:
         """One capture or restore of this folder at a time, among all threads and processes."""
         with self.store.in_use(failure, state):
             if not os.path.exists(self._state):
                 self._state.mkdir(parents=True, exist_ok=True)
                 self.store.objects.scratch.publish(self._state / "root", os.fsencode(self.root))
-            with locked(self._state / "lock", cancel=cancel):
+            lock = Lock(self._state / "lock")
+            if not lock.acquire(cancel=cancel):
+                raise CaptureCancelled
+            try:
                 if self._epoch != self.store.epoch:
                     self._epoch = self.store.epoch
                     self._capturer.after_pruning()
                 yield
+            finally:
+                lock.release()
 
     def capture(
         self,
@@ -83,11 +88,13 @@ class Worktree:
         progress: Callable[[int, int], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> SnapshotId:
-        with self._turn("Cannot take a snapshot", cancel=cancel):
-            return self._capture(verify, Pulse(progress, cancel))
+        with self._locked("Cannot take a snapshot", cancel=cancel):
+            return self._capture(verify, Progress(progress, cancel))
 
-    def _capture(self, verify: bool = False, pulse: Pulse | None = None, paths: set[str] | None = None) -> SnapshotId:
-        snapshot = self._capturer.capture(verify, pulse or Pulse(None, None), paths)
+    def _capture(
+        self, verify: bool = False, progress: Progress | None = None, paths: set[str] | None = None
+    ) -> SnapshotId:
+        snapshot = self._capturer.capture(verify, progress or Progress(None, None), paths)
         self.store.lease.hold(self._slot, snapshot)  # the stat cache in memory rests on it, pinned or not
         return self.store.hold(snapshot)
 
@@ -97,7 +104,7 @@ class Worktree:
     def apply(self, plan: Plan, memo: str) -> SnapshotId:
         if plan.conflicts:
             raise SnapshotError(f"Cannot restore: {listed(plan.conflicts)} changed since. {_UNTOUCHED}")
-        with self._turn("Cannot restore", _UNTOUCHED), locked(self.store.path / "mirror.lock"):
+        with self._locked("Cannot restore", _UNTOUCHED), Lock(self.store.path / "mirror.lock"):
             paths = self._paths_to_look_at(plan)
             now, result = self._capture(paths=paths), plan.result
             if now != plan.current:
@@ -134,8 +141,8 @@ class Worktree:
             self.root.mkdir(parents=True, exist_ok=True)
             if self.store.trees.child(new.root, OUTSIDE):
                 os.makedirs(new.outside, exist_ok=True)
-            with self._capturer.cursor(new.outside) as cursor:
-                writer = Writer(self.store.trees, cursor, old.root, new.root, intent.note_overwrite)
+            with self._capturer.walker(new.outside) as walker:
+                writer = Writer(self.store.trees, walker, old.root, new.root, intent.note_overwrite)
                 writer.stage()
                 begun = True
                 with explained("Cannot restore", _UNFINISHED):
@@ -164,7 +171,7 @@ class Worktree:
     def recover(self) -> Recovered | None:
         if not any(self._state.glob("restore-*.json")):
             return None
-        with self._turn("Cannot finish an interrupted restore"), locked(self.store.path / "mirror.lock"):
+        with self._locked("Cannot finish an interrupted restore"), Lock(self.store.path / "mirror.lock"):
             if (intent := find_abandoned(self._state)) is None:
                 return None
             try:
@@ -178,8 +185,8 @@ class Worktree:
     def _plan_the_rest(self, intent: Intent) -> tuple[SnapshotId, Plan]:
         trees, result = self.store.trees, self.store.load(intent.result)
         intended = differences(trees, self.store.load(intent.before).root, result.root)
-        with self._capturer.cursor(result.outside) as cursor:
-            clear_staged(cursor, intended)
+        with self._capturer.walker(result.outside) as walker:
+            clear_staged(walker, intended)
         found = self._capture(verify=True)
         mend = [Move(found, intent.result, only=(intent.torn,))] if intent.torn else []
         plan = self.plan(found, [*mend, Move(intent.before, intent.result)], "skip")
@@ -194,7 +201,7 @@ class Worktree:
     def close(self) -> None:
         with suppress(SnapshotError):
             if self._state.exists():
-                with self._turn("Cannot save the stat cache"):
+                with self._locked("Cannot save the stat cache"):
                     self._capturer.save()
                     self.store.lease.release(self._slot)
         self._capturer.journal.close()

@@ -7,7 +7,7 @@ from typing import Any
 from unstep.core.errors import ToolError
 from unstep.tools.schemas import Schema
 
-Arguments = dict[str, Any]
+ToolArguments = dict[str, Any]
 
 # What other agents call the same argument, which models have learned. Compared without case, `_` or `-`.
 _OTHER_NAMES = {
@@ -30,7 +30,7 @@ _OTHER_NAMES = {
 _REMARKS = {"description", "explanation", "reason", "justification", "thought", "n"}
 
 
-def decoded(text: str, tool: str) -> Arguments:
+def decoded(text: str, tool: str) -> ToolArguments:
     try:
         value = json.loads(text) if text.strip() else None
         if isinstance(value, str):  # encoded twice
@@ -45,12 +45,12 @@ def decoded(text: str, tool: str) -> Arguments:
     return value
 
 
-def normalized(arguments: Arguments, schema: Schema) -> Arguments:
+def normalized(arguments: ToolArguments, schema: Schema) -> ToolArguments:
     """Under the schema's names, without nulls and remarks. Names that it does not know stay, to be refused."""
     properties = schema["properties"]
     names = {other: name for name in properties for other in _OTHER_NAMES.get(name, ())}
     names |= {_plain(name): name for name in properties}
-    result: Arguments = {}
+    result: ToolArguments = {}
     for key, value in arguments.items():
         name = names.get(_plain(key), key)
         if name != key and (name in result or arguments.get(name) is not None):

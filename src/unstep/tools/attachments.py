@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unstep.config.credentials import credential_paths
-from unstep.config.folders import config_folder
 from unstep.core.errors import ToolError
 from unstep.core.messages import Image, Text
 from unstep.core.text import one_line
+from unstep.system.folders import config_folder
 from unstep.tools.files.location import locate
 from unstep.tools.read import Read
 from unstep.tools.workspace import Workspace

@@ -23,7 +23,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepContext:
     """What the executor lends to one call."""
 
     number: int
@@ -46,7 +46,7 @@ class Tool(BaseModel):
     def effect(self, workspace: Workspace) -> Effect: ...
 
     @abstractmethod
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         """Do the work, or raise `ToolError`. Once cancelled, it returns only when nothing of it still writes."""
 
     def preview(self, workspace: Workspace) -> tuple[FileDiff, ...]:

@@ -6,9 +6,9 @@ from itertools import islice
 
 from pydantic import Field
 
-from unstep.config.encodings import Encoding, detect_encoding, readable
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, listed
+from unstep.system.decoding import Encoding, detect_encoding, readable
 from unstep.tools.files.changing import Change, ChangesFile, new_file
 from unstep.tools.files.lines import split_lines
 from unstep.tools.files.location import Location, missing
@@ -16,7 +16,7 @@ from unstep.tools.files.nearest import nearest_text
 from unstep.tools.files.splices import Splice, opcodes, rewrite, spliced, usual_ending, with_lf
 from unstep.tools.workspace import Workspace
 
-Span = tuple[int, int]
+Range = tuple[int, int]
 MAX_PLACES = 20_000
 
 
@@ -47,7 +47,7 @@ class Edit(ChangesFile):
         where = f"{counted(len(spans), 'place')}, at lines" if len(spans) > 1 else "at line"
         return Change(self._replaced(old, encoding, text, spans, name), f"Edited {name} {where} {_lines(text, spans)}.")
 
-    def _spans(self, text: str, name: str) -> list[Span]:
+    def _spans(self, text: str, name: str) -> list[Range]:
         """Where old_text is, whichever line ends either side has."""
         view, wanted = with_lf(readable(text)), with_lf(self.old_text)
         found = _occurrences(view, wanted, overlapping=not self.replace_all)
@@ -62,7 +62,7 @@ class Edit(ChangesFile):
             )
         return spans
 
-    def _replaced(self, old: bytes, encoding: Encoding, text: str, spans: list[Span], name: str) -> bytes:
+    def _replaced(self, old: bytes, encoding: Encoding, text: str, spans: list[Range], name: str) -> bytes:
         if with_lf(self.old_text) == with_lf(self.new_text):  # the line ends themselves are what is to change
             return spliced(old, encoding, [Splice(start, end, self.new_text) for start, end in spans], name)
         usual, splices = usual_ending(text), list[Splice]()
@@ -81,7 +81,7 @@ class Edit(ChangesFile):
         return "\n".join(line for run in runs for line in run)
 
 
-def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Span]:
+def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Range]:
     """Exact ones if there are any; else those that differ only in blanks at line ends, which models cannot see."""
     *lines, last = wanted.split("\n")
     loose = "".join(re.escape(line.rstrip(" \t")) + r"[ \t]*+\n" for line in lines) + re.escape(last)
@@ -97,7 +97,7 @@ def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Span]:
     return spans
 
 
-def _lines(text: str, spans: list[Span], most: int = 10) -> str:
+def _lines(text: str, spans: list[Range], most: int = 10) -> str:
     separator = "\n" if "\n" in text else "\r"
     numbers = [str(text.count(separator, 0, start) + 1) for start, _ in spans[:most]]
     return listed(numbers + [""] * (len(spans) - most), most)

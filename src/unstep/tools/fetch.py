@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from unstep.core.effects import Effect, Fetches
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line, size
-from unstep.tools.base import Output, Step, Tool
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.images import as_image, media_type
 from unstep.tools.workspace import Workspace
 
@@ -43,7 +43,7 @@ class Fetch(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Fetches(self.url)
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         await asyncio.to_thread(import_module, "unstep.tools.web.pages")
         from unstep.tools.web.download import download
 

@@ -6,7 +6,7 @@ import re
 from pydantic import Field
 
 from unstep.core.effects import Effect, Reads
-from unstep.tools.base import Output, Step, Tool
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.location import PathText, locate
 from unstep.tools.search.running import query_at, run_search
 from unstep.tools.workspace import Workspace
@@ -28,7 +28,7 @@ class Glob(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Reads(workspace.resolve(self._split(workspace)[0]))
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         folder, pattern = self._split(step.workspace)
         query = query_at(step.workspace, folder)
         return await run_search(query._replace(glob=pattern, ignored=self.ignored, limit=MAX_PATHS))

@@ -5,7 +5,7 @@ import shutil
 from pydantic import Field
 
 from unstep.core.effects import Effect, Reads
-from unstep.tools.base import Output, Step, Tool
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.location import PathText
 from unstep.tools.search.running import query_at, run_search
 from unstep.tools.workspace import Workspace
@@ -34,7 +34,7 @@ class Grep(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Reads(workspace.resolve(self.path))
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         query = query_at(step.workspace, self.path)._replace(
             regex=self.pattern,
             glob=self.glob,

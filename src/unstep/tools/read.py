@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from unstep.config.encodings import detect_encoding
 from unstep.core.effects import Effect, Reads
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, one_line, size
-from unstep.tools.base import Output, Step, Tool
+from unstep.system.decoding import detect_encoding
+from unstep.system.tasks import in_thread
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.changing import digest
 from unstep.tools.files.images import as_image, media_type
 from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines, stream_lines
 from unstep.tools.files.location import Location, PathText, explained, locate, missing, regular_size
-from unstep.tools.files.threads import in_thread
 from unstep.tools.workspace import Workspace
 
 MAX_LINES = 2000
@@ -40,7 +40,7 @@ class Read(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Reads(workspace.resolve(self.path))
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         return await in_thread(lambda cancelled: self.show(step.workspace, cancelled))
 
     def show(self, workspace: Workspace, cancelled: threading.Event) -> Output:

@@ -3,19 +3,18 @@
 import asyncio
 from collections.abc import Sequence
 
-from unstep.config.skills import Skill as Found
-from unstep.config.skills import find_skills
+from unstep.config.skills import Skill, find_skills
 from unstep.core.effects import Effect, Inert
 from unstep.core.errors import ToolError
 from unstep.core.text import listed, one_line
-from unstep.tools.base import Output, Step, Tool
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.workspace import Workspace
 
 MAX_CHARACTERS = 50_000
 _MAX_CATALOGUE = 8000
 
 
-class Skill(Tool):
+class SkillTool(Tool):
     """Load a skill's instructions. Do so before work that a listed skill describes."""
 
     name = "skill"
@@ -27,7 +26,7 @@ class Skill(Tool):
     def effect(self, workspace: Workspace) -> Effect:
         return Inert()
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         skills = await asyncio.to_thread(find_skills, step.workspace.root)
         found = next((skill for skill in skills if skill.name.lower() == self.skill.strip("/ ").lower()), None)
         if found is None:
@@ -38,10 +37,12 @@ class Skill(Tool):
         return Output(f"Paths in this skill start from {folder}.\n\n{found.body[:MAX_CHARACTERS]}{rest}")
 
 
-def skill_tools(skills: Sequence[Found]) -> list[type[Tool]]:
+def skill_tools(skills: Sequence[Skill]) -> list[type[Tool]]:
     """The tool with `skills` listed in its description, or no tool when there are none."""
     if not skills:
         return []
     width = max(60, _MAX_CATALOGUE // len(skills))
     catalogue = " ".join(f"[{skill.name}] {one_line(skill.description, width)}" for skill in skills)
-    return [type("Skill", (Skill,), {"__doc__": f"{Skill.__doc__} Skills: {catalogue}", "__module__": __name__})]
+    return [
+        type("SkillTool", (SkillTool,), {"__doc__": f"{SkillTool.__doc__} Skills: {catalogue}", "__module__": __name__})
+    ]

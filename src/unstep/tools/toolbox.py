@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from unstep.core.errors import ToolError
 from unstep.core.messages import ToolCall, ToolSpec
 from unstep.core.text import listed, one_line
-from unstep.tools.arguments import Arguments, decoded, normalized
+from unstep.tools.arguments import ToolArguments, decoded, normalized
 from unstep.tools.base import Tool
 from unstep.tools.schemas import compact
 
@@ -45,7 +45,7 @@ def _spec(tool: type[Tool]) -> ToolSpec:
     return ToolSpec(name=tool.name, description=description, parameters=compact(tool.model_json_schema()))
 
 
-def _built(tool: type[Tool], arguments: Arguments) -> Tool:
+def _built(tool: type[Tool], arguments: ToolArguments) -> Tool:
     schema = _spec(tool).parameters
     arguments = normalized(arguments, schema)
     problems = [f"{name} is not an argument" for name in arguments if name not in schema["properties"]]

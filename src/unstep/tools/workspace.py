@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unstep.core.secrets import Secrets
-from unstep.tools.jobs import Jobs
+from unstep.tools.shell.jobs import Jobs
 
 
 @dataclass

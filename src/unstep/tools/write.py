@@ -1,8 +1,8 @@
 """The write tool."""
 
-from unstep.config.encodings import detect_encoding
 from unstep.core.errors import ToolError
 from unstep.core.text import counted
+from unstep.system.decoding import detect_encoding
 from unstep.tools.files.changing import Change, ChangesFile, new_file
 from unstep.tools.files.lines import split_lines
 from unstep.tools.files.location import Location

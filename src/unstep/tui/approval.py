@@ -2,7 +2,7 @@
 
 from unstep.core.approval import Answer, Question
 from unstep.core.text import listed
-from unstep.tui.dialogs import Choice, Field
+from unstep.tui.dialogs import Choice, TextField
 from unstep.tui.diffs import diff_lines
 from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, indented, styled
 from unstep.tui.terminal import Terminal
@@ -32,14 +32,14 @@ def _body(question: Question) -> list[Line]:
 async def ask_approval(terminal: Terminal, question: Question) -> Answer | None:
     """None when the user wants the whole turn to stop."""
     keys = {"y": "yes", "n": "no", "t": "no, and tell the model why"}
-    if question.kinds:
-        keys["a"] = f"always allow {listed(question.kinds, len(question.kinds))} in this project"
+    if question.allow_rules:
+        keys["a"] = f"always allow {listed(question.allow_rules, len(question.allow_rules))} in this project"
     while True:
         key = await terminal.ask(Choice(_body(question), keys, unexpected=True))
         if key is None:
             return None
         if key != "t":
             return Answer(approved=key in ("y", "a"), remember=key == "a")
-        comment = await terminal.ask(Field("What should the model do instead?"))
+        comment = await terminal.ask(TextField("What should the model do instead?"))
         if comment is not None:
             return Answer(approved=False, comment=comment)

@@ -12,7 +12,7 @@ from pathlib import Path
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from unstep.engine.root import find_root
+from unstep.history.root import find_root
 from unstep.tui.terminal import Terminal
 
 MOST_MATCHES = 50

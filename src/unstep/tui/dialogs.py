@@ -90,7 +90,7 @@ class Choice(Dialog[str]):
             self.remark = "Enter does not answer this. Press one of the letters."
 
 
-class Field(Dialog[str]):
+class TextField(Dialog[str]):
     """One line of text, which never reaches the prompt history."""
 
     def __init__(self, question: str, *, secret: bool = False) -> None:

@@ -7,14 +7,14 @@ from itertools import islice
 from unstep.core.changes import ChangeKind, Changes, FileDiff, RestoreReport
 from unstep.core.reports import describe_restore
 from unstep.core.text import listed
-from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, WARN, Line, Span, joined, wrap
+from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, WARN, Fragment, Line, joined, wrap
 
 _KIND_STYLES = {"created": GOOD, "changed": WARN, "deleted": BAD}
 _TO_COME = {"created": "bring back", "changed": "revert", "deleted": "delete"}
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
-def _kind(kind: ChangeKind, restoring: bool) -> Span:
+def _kind(kind: ChangeKind, restoring: bool) -> Fragment:
     return _KIND_STYLES[kind], _TO_COME[kind] if restoring else kind
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from unstep.config.folders import make_private, state_folder
 from unstep.core.errors import UnstepError
 from unstep.core.text import one_line
+from unstep.system.folders import make_private, state_folder
 
 
 def explained(error: BaseException) -> UnstepError:

@@ -20,7 +20,7 @@ from unstep.core.text import counted, one_line
 from unstep.tui.completion import PromptCompleter
 from unstep.tui.dialogs import ENTER
 from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, cells, padded
-from unstep.tui.terminal import Entry, Terminal
+from unstep.tui.terminal import Submission, Terminal
 
 DOUBLE_ESCAPE = 0.5
 DOUBLE_INTERRUPT = 2.0
@@ -33,7 +33,7 @@ SHIFT_ENTER = "\x1b[27;2;13~"
 
 
 class InputBox:
-    def __init__(self, terminal: Terminal, history: History, submit: Callable[[Entry], None]) -> None:
+    def __init__(self, terminal: Terminal, history: History, submit: Callable[[Submission], None]) -> None:
         self._terminal = terminal
         self._submit = submit
         self._pastes: dict[str, str] = {}  # a long paste, by the mark that stands for it
@@ -122,8 +122,8 @@ class InputBox:
         keys.add("c-g")(self._edit)
         keys.add("c-x", "c-e")(self._edit)
         keys.add("tab")(self._complete)
-        keys.add("s-tab")(lambda event: self._submit(Entry("/mode next", echo=False)))
-        keys.add("c-o")(lambda event: self._submit(Entry("/output", echo=False)))
+        keys.add("s-tab")(lambda event: self._submit(Submission("/mode next", echo=False)))
+        keys.add("c-o")(lambda event: self._submit(Submission("/output", echo=False)))
         keys.add(Keys.BracketedPaste)(self._paste)
         return keys
 
@@ -141,7 +141,7 @@ class InputBox:
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
         elif text := self._take():
-            self._submit(Entry(self._completed(text)))
+            self._submit(Submission(self._completed(text)))
 
     def _completed(self, text: str) -> str:
         """The start of a command's name is enough, when the list under the box holds only that one."""
@@ -174,7 +174,7 @@ class InputBox:
         if time.monotonic() - earlier > DOUBLE_ESCAPE:
             self._escaped_at = time.monotonic()
         elif not self._take():
-            self._submit(Entry("/rewind", echo=False))
+            self._submit(Submission("/rewind", echo=False))
 
     def _escape_twice(self, event: KeyPressEvent) -> None:
         self._escaped_at = time.monotonic()

@@ -7,8 +7,8 @@ from prompt_toolkit.utils import get_cwidth
 
 from unstep.core.text import printable
 
-Span = tuple[str, str]  # a prompt_toolkit style, and text
-Line = list[Span]
+Fragment = tuple[str, str]  # a prompt_toolkit style, and text
+Line = list[Fragment]
 
 # Only the terminal's own palette is used, so that its light or dark theme decides what is legible.
 PLAIN = ""
@@ -19,7 +19,7 @@ GOOD = "ansigreen"
 BAD = "ansired"
 WARN = "ansiyellow"
 
-DOT: Span = (DIM, " · ")
+DOT: Fragment = (DIM, " · ")
 _WORDS = re.compile(r" +|[^ ]+")
 
 
@@ -44,7 +44,7 @@ def width_of(line: Line) -> int:
     return sum(cells(text) for _, text in safe(line))
 
 
-def joined(parts: Iterable[Line], between: Span = DOT) -> Line:
+def joined(parts: Iterable[Line], between: Fragment = DOT) -> Line:
     line: Line = []
     for part in filter(None, parts):
         line += [between, *part] if line else part
@@ -86,7 +86,7 @@ def padded(line: Line, width: int) -> Line:
     return [*line, (PLAIN, " " * (width - width_of(line)))]
 
 
-def _pieces(line: Line, most: int) -> Iterator[Span]:
+def _pieces(line: Line, most: int) -> Iterator[Fragment]:
     for style, text in safe(line):
         for word in _WORDS.findall(text):
             start = 0
@@ -121,7 +121,7 @@ def wrapped(lines: Iterable[Line], width: int) -> list[Line]:
     return [row for line in lines for row in wrap(line, width)]
 
 
-def flowed(parts: Iterable[Line], width: int, between: Span = DOT) -> list[Line]:
+def flowed(parts: Iterable[Line], width: int, between: Fragment = DOT) -> list[Line]:
     """As many whole parts on each row as fit."""
     rows: list[Line] = []
     for part in filter(None, parts):

@@ -9,9 +9,9 @@ import signal
 import sys
 from functools import partial
 
-from unstep.config.folders import project_folder
-from unstep.config.options import Options
-from unstep.engine.root import branch_name, find_root
+from unstep.core.options import Options
+from unstep.history.root import branch_name, find_root
+from unstep.system.folders import project_folder
 from unstep.tui.prompt_history import PromptHistory
 from unstep.tui.status import Status
 from unstep.tui.terminal import Terminal

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO, TypeVar
 
 from unstep.core.errors import UsageError
 from unstep.core.text import size
-from unstep.tui.dialogs import Choice, Dialog, Field
+from unstep.tui.dialogs import Choice, Dialog, TextField
 from unstep.tui.lines import Line, safe, text_of, wrapped
 from unstep.tui.picker import Picker
 from unstep.tui.status import Status
-from unstep.tui.terminal import Entry, Terminal
+from unstep.tui.terminal import Submission, Terminal
 
 T = TypeVar("T")
 
@@ -112,7 +112,7 @@ class PlainTerminal(Terminal):
         if not self.interrupt() or not self.attended:
             self.closed.set()
 
-    async def read(self) -> Entry | None:
+    async def read(self) -> Submission | None:
         if self.queue:
             return self.queue.popleft()
         if self.attended:
@@ -124,7 +124,7 @@ class PlainTerminal(Terminal):
         text = await self._line("> ")
         while text is not None and text.endswith("\\"):
             text = f"{text[:-1]}\n{await self._line('  ') or ''}"
-        return None if text is None else Entry(text, echo=not self.attended)
+        return None if text is None else Submission(text, echo=not self.attended)
 
     async def _line(self, prompt: str) -> str | None:
         if self.attended:
@@ -143,7 +143,7 @@ class PlainTerminal(Terminal):
                 await self._choose(dialog)
             elif isinstance(dialog, Picker):
                 await self._pick(dialog)
-            elif isinstance(dialog, Field):
+            elif isinstance(dialog, TextField):
                 with _without_echo() if dialog.secret else contextlib.nullcontext():
                     self.say(dialog.question)
                     dialog.finish(await self._line("> "))
@@ -163,7 +163,7 @@ class PlainTerminal(Terminal):
             elif (word := line.strip().lower()) in (*choice.keys, "yes", "no"):
                 choice.finish(word[0])
             elif (choice.optional and word) or choice.gives_way_to(word[:1]):
-                self.queue.append(Entry(line, echo=False))
+                self.queue.append(Submission(line, echo=False))
                 choice.finish(None)
 
     async def _pick(self, picker: Picker[Any]) -> None:
@@ -179,7 +179,7 @@ class PlainTerminal(Terminal):
             if line.isdecimal() and line in map(str, range(1, len(shown) + 1)):
                 picker.finish(shown[int(line) - 1].value)
             elif line and picker.optional:
-                self.queue.append(Entry(line, echo=False))
+                self.queue.append(Submission(line, echo=False))
                 picker.finish(None)
             elif line and self.attended:
                 options = picker.matching(line) or options

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
-from unstep.config.folders import make_private
+from unstep.system.folders import make_private
 
 VERSION = 1
 KEPT_BYTES = 256 * 1024

@@ -5,16 +5,16 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from unstep import __version__
+from unstep.agent.session import Session
 from unstep.config.commands import CustomCommand, find_commands
-from unstep.config.options import PICK, Options
 from unstep.core import events
 from unstep.core.approval import Answer, Question
 from unstep.core.errors import HELD_BACK, NoModel, NothingToDo, UnstepError
 from unstep.core.messages import Text
+from unstep.core.options import PICK, Options
 from unstep.core.text import counted
-from unstep.engine.project import Project
-from unstep.engine.root import branch_name, find_root
-from unstep.engine.session import Session
+from unstep.history.project import Project
+from unstep.history.root import branch_name, find_root
 from unstep.tools.attachments import attach
 from unstep.tui.approval import ask_approval
 from unstep.tui.commands.sessions import pick_session
@@ -24,7 +24,7 @@ from unstep.tui.feed import SPINNER_SECONDS, Feed
 from unstep.tui.lines import BOLD, DIM, WARN, wrap
 from unstep.tui.recap import show_recap
 from unstep.tui.status import dollars, shortened
-from unstep.tui.terminal import Entry, Terminal
+from unstep.tui.terminal import Submission, Terminal
 from unstep.tui.wizard import offer_models
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ class Repl:
             options = options._replace(session=chosen, fork=options.fork and chosen is not None)
         await self.open(options, greet=True)
         if options.prompt:
-            self.terminal.queue.appendleft(Entry(options.prompt))
+            self.terminal.queue.appendleft(Submission(options.prompt))
         elif isinstance(self.session.model_error, NoModel) and self.terminal.attended:
             await self._do(offer_models(self, optional=True))
         while entry := await self.terminal.read():
@@ -153,7 +153,7 @@ class Repl:
             self._work.cancel()
         return True
 
-    def _intercept(self, entry: Entry) -> bool:
+    def _intercept(self, entry: Submission) -> bool:
         """While something runs, a prompt steers it, and a command that cannot disturb it acts at once."""
         name, arguments = split_command(entry.text, self.terminal.commands)
         command = find_command(name)
@@ -172,7 +172,7 @@ class Repl:
             return True
         return False
 
-    async def _carry_out(self, entry: Entry) -> None:
+    async def _carry_out(self, entry: Submission) -> None:
         text = entry.text
         if not text.strip():
             return
@@ -242,7 +242,7 @@ class Repl:
         if self._stopping:
             self.terminal.offer(text)
         else:
-            self.terminal.queue.appendleft(Entry(text))
+            self.terminal.queue.appendleft(Submission(text))
 
     async def _approve(self, question: Question) -> Answer:
         self._alert("a step needs your approval")

@@ -33,7 +33,7 @@ from unstep.tui.lines import DIM, Line, clip, indented, wrapped
 from unstep.tui.picker import Picker
 from unstep.tui.scrollback import Scrollback
 from unstep.tui.status import Status
-from unstep.tui.terminal import Entry, Terminal
+from unstep.tui.terminal import Submission, Terminal
 from unstep.tui.typeahead import TypeAhead
 
 T = TypeVar("T")
@@ -131,14 +131,14 @@ class Screen(Terminal):
             with contextlib.suppress(EOFError, OSError):  # the terminal may have hung up
                 await running
 
-    async def read(self) -> Entry:
+    async def read(self) -> Submission:
         self._hand_keys_to(None)
         while not self.queue:
             self._arrived.clear()
             await self._arrived.wait()
         return self.queue.popleft()
 
-    def _submit(self, entry: Entry) -> None:
+    def _submit(self, entry: Submission) -> None:
         if not self.intercept(entry):
             self.queue.append(entry)
             self._arrived.set()

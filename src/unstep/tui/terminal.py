@@ -16,7 +16,7 @@ from unstep.tui.status import Status
 T = TypeVar("T")
 
 
-class Entry(NamedTuple):
+class Submission(NamedTuple):
     text: str
     echo: bool = True  # False for the command behind a shortcut, and where the terminal has shown it already
 
@@ -30,7 +30,7 @@ class Terminal(ABC):
         self.folder = folder  # where `@file` completion starts
         self.commands: dict[str, str] = {}  # names and what they do, for completion
         self.secrets: set[str] = set()  # kept out of the prompt history
-        self.queue: deque[Entry] = deque()
+        self.queue: deque[Submission] = deque()
         self.closed = asyncio.Event()
         self._after_gap = True
         self._one_dialog = asyncio.Lock()
@@ -38,7 +38,7 @@ class Terminal(ABC):
         # The REPL replaces these once it has loaded.
         self.live: Callable[[int, int], list[Line]] = lambda width, height: []
         self.interrupt: Callable[[], bool] = self.recall_queue  # says whether there was anything to stop
-        self.intercept: Callable[[Entry], bool] = lambda entry: False  # whether it need not wait in the queue
+        self.intercept: Callable[[Submission], bool] = lambda entry: False  # whether it need not wait in the queue
 
     @property
     @abstractmethod
@@ -49,7 +49,7 @@ class Terminal(ABC):
         """Inside it, the prompt is showing."""
 
     @abstractmethod
-    async def read(self) -> Entry | None:
+    async def read(self) -> Submission | None:
         """The next entry, or None at the end of the input."""
 
     @abstractmethod

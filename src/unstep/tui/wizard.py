@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from unstep.config.loading import save_user_settings
 from unstep.core.errors import ModelError
 from unstep.core.text import counted, size
-from unstep.models import local
-from unstep.models.discovery import Found, check_key, find_servers
 from unstep.models.keys import providers_with_keys, save_key
+from unstep.models.local.discovery import Found, check_key, find_servers
+from unstep.models.local.download import ModelDownload, default_download, download, local_name, require_extra
 from unstep.models.model import Listing, open_model
 from unstep.models.providers import HOSTED, Provider
-from unstep.tui.dialogs import Field
+from unstep.tui.dialogs import TextField
 from unstep.tui.lines import BOLD, DIM, GOOD, PLAIN
 from unstep.tui.picker import Option, Picker
 
@@ -30,7 +30,7 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
     repl.feed.activity = "Looking for local model servers"
     servers = await find_servers()
     repl.feed.activity = ""
-    download = local.default_download()
+    item = default_download()
     options: list[Option[Found | str]] = [
         *(
             Option[Found | str](
@@ -39,13 +39,13 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
             for found in servers
         ),
         Option("key", "Enter a provider's API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
-        Option("download", "Download a local model", f"{download.title}, no account"),
+        Option("download", "Download a local model", f"{item.title}, no account"),
         Option("address", "Enter a server's address", "any OpenAI-compatible one"),
         Option("", "Not now"),
     ]
     while way := await repl.terminal.ask(Picker("Choose a model to work with", options, optional=optional)):
         try:
-            if chosen := await _follow(repl, way, download):
+            if chosen := await _follow(repl, way, item):
                 await adopt(repl, *chosen)
                 return
         except ModelError as error:
@@ -61,12 +61,12 @@ async def adopt(repl: Repl, name: str, base_url: str | None) -> None:
     repl.terminal.say(f"Using {repl.terminal.status.model}, also in later sessions. /model changes it.", GOOD)
 
 
-async def _follow(repl: Repl, way: Found | str, download: local.Download) -> Chosen | None:
+async def _follow(repl: Repl, way: Found | str, item: ModelDownload) -> Chosen | None:
     if isinstance(way, Found):
         return await _from_server(repl, way)
     if way == "key":
         return await _from_key(repl)
-    return await _from_download(repl, download) if way == "download" else await _from_address(repl)
+    return await _from_download(repl, item) if way == "download" else await _from_address(repl)
 
 
 async def _from_server(repl: Repl, server: Found) -> Chosen | None:
@@ -92,7 +92,7 @@ async def _from_key(repl: Repl) -> Chosen | None:
 
 async def _take_key(repl: Repl, provider: Provider) -> bool:
     question = f"Paste your {provider.title} key. Keys are made at {provider.key_page}"
-    while key := await repl.terminal.ask(Field(question, secret=True)):
+    while key := await repl.terminal.ask(TextField(question, secret=True)):
         repl.terminal.secrets.add(key)
         repl.feed.activity = "Checking the key"
         try:
@@ -105,8 +105,8 @@ async def _take_key(repl: Repl, provider: Provider) -> bool:
     return False
 
 
-async def _from_download(repl: Repl, item: local.Download) -> Chosen | None:
-    local.require_extra()
+async def _from_download(repl: Repl, item: ModelDownload) -> Chosen | None:
+    require_extra()
     question = f"Download {item.title}{f' ({size(item.size)})' if item.size else ''} from Hugging Face?"
     if not item.path.is_file() and not await repl.terminal.confirm([[(BOLD, question)], [(PLAIN, item.expect)]]):
         return None
@@ -120,11 +120,11 @@ async def _from_download(repl: Repl, item: local.Download) -> Chosen | None:
 
     repl.terminal.say(f"Downloading {item.title}.", DIM)
     repl.feed.activity = "Starting the download"
-    return local.local_name(await local.download(item, show)), None
+    return local_name(await download(item, show)), None
 
 
 async def _from_address(repl: Repl) -> Chosen | None:
-    address = await repl.terminal.ask(Field("The server's base URL, such as http://localhost:8000/v1"))
+    address = await repl.terminal.ask(TextField("The server's base URL, such as http://localhost:8000/v1"))
     if not address:
         return None
     server, listings = open_model(None, address), []
@@ -135,6 +135,6 @@ async def _from_address(repl: Repl) -> Chosen | None:
         repl.terminal.complain(error)
     finally:
         await server.close()
-    ask_name = Field("The model's name there")
+    ask_name = TextField("The model's name there")
     name = await (_one_of(repl, listings, "that server") if listings else repl.terminal.ask(ask_name))
     return (name, address) if name else None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tests.tools.terminal import Terminal
 from unstep.safety.sandbox.policy import Policy
-from unstep.tools.bash import Bash
+from unstep.tools.shell.bash import Bash
 
 
 class Confined(Terminal):

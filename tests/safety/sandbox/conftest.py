@@ -5,7 +5,7 @@ import pytest
 from tests.safety.sandbox.confined import Confined
 from unstep.config.settings import SandboxSettings
 from unstep.safety.sandbox.choice import open_sandbox
-from unstep.tools import jobs
+from unstep.tools.shell import jobs
 
 # "old-kernel" has no Landlock to stop signals with; "bare" may not make namespaces, as on Ubuntu and in containers.
 VARIANTS = ("bubblewrap", "bubblewrap-old-kernel", "landlock", "landlock-bare")

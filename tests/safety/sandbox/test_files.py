@@ -34,7 +34,7 @@ async def test_a_script_hiding_a_write_outside_the_project_is_stopped(box, home)
 
 
 async def test_a_folder_that_is_neither_home_nor_temporary_is_read_only(box, tmp_path, monkeypatch):
-    monkeypatch.setattr("unstep.safety.places.temporary_folders", lambda env: ())
+    monkeypatch.setattr("unstep.safety.known_paths.temporary_folders", lambda env: ())
     assert (await box.bash("touch ../beside")).failed and not (tmp_path / "beside").exists()
     await box.succeeds("touch ../beside", writable=(tmp_path,))
 

@@ -97,14 +97,14 @@ class TestForwarding:
 
     @pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="no IPv6")
     async def test_a_job_on_every_address_is_offered_on_the_loopback_only(self, box):
-        from unstep.safety.sandbox.linux.listeners import listeners
+        from unstep.safety.sandbox.linux.sockets import listeners
 
         port = await start_job(box, ("::", 0))
         await until(lambda: answers(port))
         assert all(listener.address.is_loopback for listener in listeners() if listener.port == port)
 
     async def test_the_port_is_freed_when_the_job_ends(self, box):
-        from unstep.safety.sandbox.linux.listeners import listeners
+        from unstep.safety.sandbox.linux.sockets import listeners
 
         port = await start_job(box)
         await until(lambda: answers(port))
@@ -143,7 +143,7 @@ async def test_the_guard_takes_no_foreign_address_for_this_machines(box):
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"] if socket.has_dualstack_ipv6() else ["127.0.0.1"])
 @pytest.mark.parametrize("protocol", [socket.IPPROTO_TCP, socket.IPPROTO_UDP])
 def test_listeners_are_found_with_and_without_sock_diag(host, protocol):
-    from unstep.safety.sandbox.linux.listeners import listeners
+    from unstep.safety.sandbox.linux.sockets import listeners
 
     def missing(*kind):
         raise OSError

@@ -5,21 +5,21 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from unstep.core.messages import Image, Message, Request
-from unstep.models.concessions import Concessions
-from unstep.models.draft import Draft
 from unstep.models.endpoint import Endpoint
-from unstep.models.shapes import Json
+from unstep.models.loose_json import Json
+from unstep.models.partial_reply import PartialReply
+from unstep.models.quirks import ServerQuirks
 
 
 class Exchange(ABC):
-    """One attempt at a request: writes its body, and reads its reply into a draft."""
+    """One attempt at a request: writes its body, and reads its reply into a partial_reply."""
 
     route: ClassVar[str]
 
-    def __init__(self, endpoint: Endpoint, concessions: Concessions, draft: Draft) -> None:
+    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         self.endpoint = endpoint
-        self.concessions = concessions
-        self.draft = draft
+        self.quirks = quirks
+        self.reply = reply
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:

@@ -14,13 +14,13 @@ from unstep.core.messages import (
     ToolResult,
     Usage,
 )
-from unstep.models.concessions import Concessions
-from unstep.models.draft import Draft, Piece, PieceKind, Stop
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
+from unstep.models.loose_json import Json, amount, count, mapping, mappings, parsed_object, string
+from unstep.models.partial_reply import PartialReply, Piece, PieceKind, Stop
 from unstep.models.protocols.base import Exchange, data_url
 from unstep.models.protocols.think_tags import ThinkTags
-from unstep.models.shapes import Json, amount, count, mapping, mappings, parsed_object, string
+from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import DONE, WHOLE
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
@@ -39,8 +39,8 @@ _BROKEN = ("error", "abort", "insufficient_system_resource", "network_error", "m
 class ChatExchange(Exchange):
     route = "/chat/completions"
 
-    def __init__(self, endpoint: Endpoint, concessions: Concessions, draft: Draft) -> None:
-        super().__init__(endpoint, concessions, draft)
+    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
+        super().__init__(endpoint, quirks, reply)
         self._open_calls: dict[int | None, Piece] = {}
         self._tags = ThinkTags()
 
@@ -50,15 +50,15 @@ class ChatExchange(Exchange):
         body: Json = {"model": self.endpoint.model, "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": dict(tool)} for tool in request.tools]
-        if self.concessions.allows("stream_options"):
+        if self.quirks.allows("stream_options"):
             body["stream_options"] = {"include_usage": True}
         if self._caches_on_request():
             _mark_for_caching(messages)
-        return body | self._effort(self.concessions.effort(request.effort))
+        return body | self._effort(self.quirks.effort(request.effort))
 
     def _caches_on_request(self) -> bool:
         claude = self.endpoint.provider.id == "openrouter" and self.endpoint.model.lstrip("~").startswith("anthropic/")
-        return claude and self.concessions.allows("cache_control")
+        return claude and self.quirks.allows("cache_control")
 
     def _effort(self, effort: str | None) -> Json:
         provider = self.endpoint.provider.id
@@ -96,7 +96,7 @@ class ChatExchange(Exchange):
                     wire["reasoning_details"] = part.native["details"]
                 elif "field" in part.native:
                     wire[part.native["field"]] = part.text
-        if self.endpoint.provider.id == "deepseek" or self.concessions.wants_reasoning:
+        if self.endpoint.provider.id == "deepseek" or self.quirks.wants_reasoning:
             wire.setdefault("reasoning_content", "")
         if calls := [_call(call) for call in message.calls]:
             if self.endpoint.provider.id == "gemini":
@@ -107,7 +107,7 @@ class ChatExchange(Exchange):
     def take(self, event: Json) -> bool:
         if event.get("type") == DONE:
             self._take_text(self._tags.finish())
-            self.draft.end_without_reason()
+            self.reply.end_without_reason()
             return True
         whole = event.get("type") == WHOLE
         chunk = event["reply"] if whole else event
@@ -118,25 +118,25 @@ class ChatExchange(Exchange):
             raise Failure("garbled", json.dumps(chunk))
         self._take_delta(mapping(choice.get("delta") or choice.get("message")), whole)
         if usage := mapping(chunk.get("usage") or choice.get("usage")):
-            self.draft.usage = _usage(usage)
+            self.reply.usage = _usage(usage)
         finish = string(choice.get("finish_reason")).lower()
         if finish in _BROKEN:
-            self.draft.stop = None
+            self.reply.stop = None
             raise Failure("cut", f"its finish reason was {finish}")
-        if (finish or whole) and self.draft.stop in (None, "done"):
+        if (finish or whole) and self.reply.stop in (None, "done"):
             self._take_text(self._tags.finish())
-            self.draft.stop = _STOPS.get(finish, "done")
+            self.reply.stop = _STOPS.get(finish, "done")
         return whole
 
     def _take_delta(self, delta: Json, whole: bool) -> None:
         for field in _REASONING_FIELDS:
             if thought := string(delta.get(field)):
-                piece = self.draft.piece("reasoning", "reasoning")
+                piece = self.reply.piece("reasoning", "reasoning")
                 piece.native.setdefault("field", field)
-                self.draft.extend(piece, thought)
+                self.reply.extend(piece, thought)
                 break
         for detail in mappings(delta.get("reasoning_details")):
-            _add_detail(self.draft.piece("reasoning", "reasoning").native.setdefault("details", []), detail)
+            _add_detail(self.reply.piece("reasoning", "reasoning").native.setdefault("details", []), detail)
         content = delta.get("content")
         text = string(content) or "".join(string(part.get("text")) for part in mappings(content))
         if text := text or string(delta.get("refusal")):
@@ -148,7 +148,7 @@ class ChatExchange(Exchange):
         for is_reasoning, text in pieces:
             if text:
                 kind: PieceKind = "reasoning" if is_reasoning else "text"
-                self.draft.extend(self.draft.piece(kind, kind), text)
+                self.reply.extend(self.reply.piece(kind, kind), text)
 
     def _take_call(self, fragment: Json) -> None:
         function = mapping(fragment.get("function"))
@@ -158,18 +158,18 @@ class ChatExchange(Exchange):
         index = fragment.get("index") if isinstance(fragment.get("index"), int) else None
         piece = self._open_calls.get(index)
         if piece and call_id and not name:
-            piece = next((call for call in self.draft.calls if call.id == call_id != piece.id), piece)
+            piece = next((call for call in self.reply.calls if call.id == call_id != piece.id), piece)
         if piece is None or _starts_another(piece, call_id, name, arguments):
             if not (call_id or name or arguments):
                 return
-            piece = self.draft.piece(len(self.draft.pieces), "call")
+            piece = self.reply.piece(len(self.reply.pieces), "call")
         self._open_calls[index] = self._open_calls[None] = piece
         piece.id, piece.name = piece.id or call_id, piece.name or name
         if extra := fragment.get("extra_content"):
             piece.native["extra_content"] = extra
-        self.draft.extend(piece, arguments)
-        if arguments and self.draft.stop == "done":  # some servers give a finish reason after each call
-            self.draft.stop = None
+        self.reply.extend(piece, arguments)
+        if arguments and self.reply.stop == "done":  # some servers give a finish reason after each call
+            self.reply.stop = None
 
 
 def _starts_another(piece: Piece, call_id: str, name: str, arguments: str) -> bool:

@@ -16,12 +16,12 @@ from unstep.core.messages import (
     ToolSpec,
     Usage,
 )
-from unstep.models.concessions import Concessions
-from unstep.models.draft import Draft, Stop
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
+from unstep.models.loose_json import Json, count, mapping, mappings, string
+from unstep.models.partial_reply import PartialReply, Stop
 from unstep.models.protocols.base import Exchange
-from unstep.models.shapes import Json, count, mapping, mappings, string
+from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import WHOLE
 
 # Nothing here needs a later version, and every gateway knows this one.
@@ -39,8 +39,8 @@ _STOPS: dict[str, Stop] = {
 class MessagesExchange(Exchange):
     route = "/messages"
 
-    def __init__(self, endpoint: Endpoint, concessions: Concessions, draft: Draft) -> None:
-        super().__init__(endpoint, concessions, draft)
+    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
+        super().__init__(endpoint, quirks, reply)
         self._counts: dict[str, int] = {}
 
     @staticmethod
@@ -51,29 +51,29 @@ class MessagesExchange(Exchange):
 
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         generation = _generation(self.endpoint.model)
-        limit = self.concessions.output_limit or (64_000 if generation and generation >= (4, 5) else 32_000)
+        limit = self.quirks.output_limit or (64_000 if generation and generation >= (4, 5) else 32_000)
         messages = _turns(history)
         body: Json = {"model": self.endpoint.model, "max_tokens": limit, "messages": messages, "stream": True}
         if request.system:
             body["system"] = [{"type": "text", "text": request.system}]
         if request.tools:
             body["tools"] = [self._tool(tool) for tool in request.tools]
-        if self.concessions.allows("cache_control"):
+        if self.quirks.allows("cache_control"):
             # A mark looks back only 20 blocks, so the end of the previous request keeps one too.
             prompts = [message["content"] for message in messages if message["role"] == "user"]
             for blocks in filter(None, (body.get("system"), *prompts[-2:])):
                 blocks[-1]["cache_control"] = {"type": "ephemeral"}
-        return body | self._thinking(self.concessions.effort(request.effort), generation, limit)
+        return body | self._thinking(self.quirks.effort(request.effort), generation, limit)
 
     def _tool(self, tool: ToolSpec) -> Json:
-        eager = {"eager_input_streaming": True} if self.concessions.allows("eager_input_streaming") else {}
+        eager = {"eager_input_streaming": True} if self.quirks.allows("eager_input_streaming") else {}
         return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters, **eager}
 
     def _thinking(self, effort: str | None, generation: tuple[int, int] | None, limit: int) -> Json:
         if effort == "none":
             return {"thinking": {"type": "disabled"}}
-        if self.concessions.allows("adaptive") and (generation is None or generation >= (4, 6)):
-            thinking = {"type": "adaptive"} | ({"display": "summarized"} if self.concessions.allows("display") else {})
+        if self.quirks.allows("adaptive") and (generation is None or generation >= (4, 6)):
+            thinking = {"type": "adaptive"} | ({"display": "summarized"} if self.quirks.allows("display") else {})
             if effort:
                 return {"thinking": thinking, "output_config": {"effort": effort}}
             return {"thinking": thinking} if generation else {}
@@ -94,7 +94,7 @@ class MessagesExchange(Exchange):
             self._count(event)
             self._end(string(mapping(event.get("delta")).get("stop_reason")))
         elif kind == "message_stop":
-            self.draft.end_without_reason()
+            self.reply.end_without_reason()
         elif kind == WHOLE:
             self._take_whole(event["reply"])
         return kind in ("message_stop", WHOLE)
@@ -110,35 +110,35 @@ class MessagesExchange(Exchange):
     def _start(self, index: int, block: Json) -> None:
         kind = block.get("type")
         if kind == "text":
-            self.draft.extend(self.draft.piece(index, "text"), string(block.get("text")))
+            self.reply.extend(self.reply.piece(index, "text"), string(block.get("text")))
         elif kind == "thinking":
-            self.draft.piece(index, "reasoning")
+            self.reply.piece(index, "reasoning")
             self._extend(index, block)
         elif kind == "redacted_thinking":
-            self.draft.piece(index, "reasoning").native["redacted"] = string(block.get("data"))
+            self.reply.piece(index, "reasoning").native["redacted"] = string(block.get("data"))
         elif kind == "tool_use":
-            piece = self.draft.piece(index, "call")
+            piece = self.reply.piece(index, "call")
             piece.id, piece.name = string(block.get("id")), string(block.get("name"))
-            self.draft.extend(piece, json.dumps(block["input"], ensure_ascii=False) if block.get("input") else "")
+            self.reply.extend(piece, json.dumps(block["input"], ensure_ascii=False) if block.get("input") else "")
 
     def _extend(self, index: int, delta: Json) -> None:
-        if not (piece := self.draft.pieces.get(index)):
+        if not (piece := self.reply.pieces.get(index)):
             return  # a block of a kind that is not ours to read
         if signature := string(delta.get("signature")):
             piece.native["signature"] = piece.native.get("signature", "") + signature
         if text := string(delta.get("text") or delta.get("thinking") or delta.get("partial_json")):
-            self.draft.extend(piece, text)
+            self.reply.extend(piece, text)
 
     def _end(self, reason: str) -> None:
         if reason == "schema_enforcement_failed":
             raise Failure("cut", "its tool call did not follow the schema")
         if reason:
-            self.draft.stop = _STOPS.get(reason, "done")
+            self.reply.stop = _STOPS.get(reason, "done")
 
     def _count(self, holder: Json) -> None:
         self._counts |= {name: count(n) for name, n in mapping(holder.get("usage")).items() if count(n)}
         read, written = (self._counts.get(f"cache_{verb}_input_tokens", 0) for verb in ("read", "creation"))
-        self.draft.usage = Usage(
+        self.reply.usage = Usage(
             input_tokens=self._counts.get("input_tokens", 0) + read + written,
             output_tokens=self._counts.get("output_tokens", 0),
             cache_read_tokens=read,

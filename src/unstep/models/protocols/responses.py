@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from unstep.core.messages import AssistantMessage, Image, Message, Reasoning, Request, Text, ToolResult, Usage
-from unstep.models.concessions import Concessions
-from unstep.models.draft import Draft, Piece, PieceKind
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
+from unstep.models.loose_json import Json, count, ends_early, mapping, mappings, string
+from unstep.models.partial_reply import PartialReply, Piece, PieceKind
 from unstep.models.protocols.base import Exchange, data_url
-from unstep.models.shapes import Json, count, ends_early, mapping, mappings, string
+from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import WHOLE
 
 _ITEMS: dict[str, PieceKind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
@@ -27,14 +27,14 @@ _MOST_CACHE_KEY = 64
 
 
 @dataclass
-class _Place:
+class _Position:
     """What events have said about which item they belong to."""
 
     kind: PieceKind
     index: int | None
     ids: set[str]
 
-    def absorbs(self, other: "_Place") -> bool:
+    def absorbs(self, other: "_Position") -> bool:
         if self.kind != other.kind:
             return False
         if self.index is not None and other.index is not None:
@@ -50,9 +50,9 @@ class _Place:
 class ResponsesExchange(Exchange):
     route = "/responses"
 
-    def __init__(self, endpoint: Endpoint, concessions: Concessions, draft: Draft) -> None:
-        super().__init__(endpoint, concessions, draft)
-        self._places: list[_Place] = []
+    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
+        super().__init__(endpoint, quirks, reply)
+        self._places: list[_Position] = []
         self._call_cut = False
 
     def body(self, request: Request, history: Iterable[Message]) -> Json:
@@ -62,14 +62,14 @@ class ResponsesExchange(Exchange):
             body["instructions"] = request.system
         if request.tools:
             body["tools"] = [{"type": "function", **dict(tool), "strict": False} for tool in request.tools]
-        if request.cache_key and self.concessions.allows("prompt_cache_key"):
+        if request.cache_key and self.quirks.allows("prompt_cache_key"):
             body["prompt_cache_key"] = request.cache_key[:_MOST_CACHE_KEY]
-        effort = self.concessions.effort(request.effort)
+        effort = self.quirks.effort(request.effort)
         reasoning = {"effort": effort} if effort else {}
         if effort != "none" and not self.endpoint.model.startswith(_WITHOUT_REASONING):
-            if self.concessions.allows("summary"):
+            if self.quirks.allows("summary"):
                 reasoning["summary"] = "auto"
-            if self.concessions.allows("include"):
+            if self.quirks.allows("include"):
                 body["include"] = ["reasoning.encrypted_content"]
         return body | ({"reasoning": reasoning} if reasoning else {})
 
@@ -79,9 +79,9 @@ class ResponsesExchange(Exchange):
             raise from_payload(event)
         if kind in _DELTAS:
             piece = self._piece(_DELTAS[kind], event.get("output_index"), event.get("item_id"))
-            self.draft.extend(piece, string(event.get("delta")))
+            self.reply.extend(piece, string(event.get("delta")))
         elif kind == "response.reasoning_summary_part.added" and event.get("summary_index"):
-            self.draft.extend(self._piece("reasoning", event.get("output_index"), event.get("item_id")), "\n\n")
+            self.reply.extend(self._piece("reasoning", event.get("output_index"), event.get("item_id")), "\n\n")
         elif kind in ("response.output_item.added", "response.output_item.done"):
             self._take_item(mapping(event.get("item")), event.get("output_index"), done=kind.endswith("done"))
         elif kind in _ENDINGS:
@@ -90,12 +90,12 @@ class ResponsesExchange(Exchange):
 
     def _piece(self, kind: PieceKind, index: object, *ids: object) -> Piece:
         """OpenAI numbers its items; llama.cpp gives only ids, and gateways may change those from event to event."""
-        place = _Place(kind, index if isinstance(index, int) else None, set(filter(None, map(string, ids))))
+        place = _Position(kind, index if isinstance(index, int) else None, set(filter(None, map(string, ids))))
         number = next((n for n in reversed(range(len(self._places))) if self._places[n].absorbs(place)), None)
         if number is None:
             number = len(self._places)
             self._places.append(place)
-        return self.draft.piece(number, kind)
+        return self.reply.piece(number, kind)
 
     def _take_item(self, item: Json, index: object, *, done: bool) -> None:
         if not (kind := _ITEMS.get(string(item.get("type")))):
@@ -103,7 +103,7 @@ class ResponsesExchange(Exchange):
         piece = self._piece(kind, index, item.get("id"), item.get("call_id"))
         if kind == "call":
             piece.id, piece.name = string(item.get("call_id")), string(item.get("name"))
-            self.draft.extend(piece, "")
+            self.reply.extend(piece, "")
         if done:
             self._settle(piece, item)
 
@@ -116,7 +116,7 @@ class ResponsesExchange(Exchange):
         else:
             text = "\n\n".join(string(p.get("text")) for p in mappings(item.get("summary") or item.get("content")))
         if text:
-            self.draft.settle(piece, text)
+            self.reply.settle(piece, text)
         if piece.kind != "reasoning":
             piece.native = {key: item[key] for key in ("id", "phase") if item.get(key)}
         elif item.get("encrypted_content") or item.get("content"):  # an id alone points at nothing that was stored
@@ -130,17 +130,17 @@ class ResponsesExchange(Exchange):
             raise from_payload(response.get("error") or f"the response {status}")
         if kind == WHOLE and "output" not in response:
             raise Failure("garbled", json.dumps(response))
-        streamed = {piece.kind for piece in self.draft.pieces.values() if piece.size or piece.native}
+        streamed = {piece.kind for piece in self.reply.pieces.values() if piece.size or piece.native}
         for index, item in enumerate(mappings(response.get("output"))):
             if _ITEMS.get(string(item.get("type"))) not in streamed:
                 self._take_item(item, index, done=True)
-        self.draft.usage = _usage(mapping(response.get("usage")))
+        self.reply.usage = _usage(mapping(response.get("usage")))
         # llama.cpp calls a reply completed even when the token limit cut its call.
-        cut = self._call_cut or any(call.size and ends_early(call.text) for call in self.draft.calls)
+        cut = self._call_cut or any(call.size and ends_early(call.text) for call in self.reply.calls)
         if mapping(response.get("incomplete_details")).get("reason") == "content_filter":
-            self.draft.stop = "refused"
+            self.reply.stop = "refused"
         else:
-            self.draft.stop = "length" if cut or status == "incomplete" else "done"
+            self.reply.stop = "length" if cut or status == "incomplete" else "done"
 
 
 def _items(message: Message) -> Iterator[Json]:

@@ -7,7 +7,7 @@ from unstep.core.launch import Confine, Launch
 from unstep.safety.sandbox.explanation import explanation
 from unstep.safety.sandbox.policy import Policy
 
-Report = Callable[[str], None]  # a warning for the user; may be called from any thread
+Warn = Callable[[str], None]  # a warning for the user; may be called from any thread
 
 
 class Unavailable(Exception):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from unstep.safety.places import home_folder, package_caches
+from unstep.safety.known_paths import home_folder, package_caches
 
 # A missing cache is made only if a program that fills it is installed, so the home folder gains no clutter.
 _FILLED_BY = {

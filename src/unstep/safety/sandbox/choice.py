@@ -3,13 +3,13 @@
 import sys
 
 from unstep.config.settings import SandboxSettings
-from unstep.safety.sandbox.base import Report, Sandbox, Unavailable
+from unstep.safety.sandbox.base import Sandbox, Unavailable, Warn
 
 _PREFERRED = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _WITHOUT = "only its risk score keeps a command from changing what undo does not cover"
 
 
-def open_sandbox(settings: SandboxSettings, report: Report = lambda warning: None) -> Sandbox:
+def open_sandbox(settings: SandboxSettings, report: Warn = lambda warning: None) -> Sandbox:
     """One a session. If the backend that the settings name does not work, another is used and `limits` says so."""
     if settings.backend == "off":
         return Sandbox(f"The sandbox is switched off, so {_WITHOUT}.")
@@ -27,7 +27,7 @@ def open_sandbox(settings: SandboxSettings, report: Report = lambda warning: Non
     return Sandbox(f"There is no sandbox ({'; '.join(reasons) or 'none exists for this system'}), so {_WITHOUT}.")
 
 
-def _open(backend: str, report: Report) -> Sandbox:
+def _open(backend: str, report: Warn) -> Sandbox:
     if sys.platform == "linux":
         if backend == "bubblewrap":
             from unstep.safety.sandbox.linux.bubblewrap import Bubblewrap

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.safety import places
+from unstep.safety import known_paths
 from unstep.safety.sandbox.caches import create_missing, needed_caches
 from unstep.safety.sandbox.policy import Policy
 
@@ -75,15 +75,15 @@ def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True,
 @functools.lru_cache(maxsize=4)
 def _surroundings(variables: frozenset[tuple[str, str]], root: str) -> _Surroundings:
     env = dict(variables)
-    found = places.package_caches(env)
+    found = known_paths.package_caches(env)
     caches = tuple(map(str, found))
     below = tuple(f"{cache}/" for cache in caches)
     return _Surroundings(
-        home=str(places.home_folder(env)),
-        temporary=tuple(map(str, places.temporary_folders(env))),
+        home=str(known_paths.home_folder(env)),
+        temporary=tuple(map(str, known_paths.temporary_folders(env))),
         caches=caches,
         needed_caches=needed_caches(found, env, Path(root)),
-        credentials=tuple(path for path in map(str, places.credential_files(env)) if path.startswith(below)),
+        credentials=tuple(path for path in map(str, known_paths.credential_files(env)) if path.startswith(below)),
     )
 
 
@@ -106,7 +106,7 @@ def _uncovered(policy: Policy, root: str, tree: str) -> list[str]:
     names = []
     for path in map(policy.root.joinpath, policy.read_only):
         base = policy.root if path.is_relative_to(policy.root) else Path(root)
-        if path.is_relative_to(base) and not places.is_rebuildable(name := str(path.relative_to(base))):
+        if path.is_relative_to(base) and not known_paths.is_rebuildable(name := str(path.relative_to(base))):
             names.append(name)
     names.sort(key=lambda name: name.count("/"))
     paths = (os.path.normpath(os.path.join(tree, name)) for name in names[:MOST_UNCOVERED])

@@ -10,8 +10,8 @@ from dataclasses import replace
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
 from unstep.safety.sandbox.explanation import NOT_PERMITTED
+from unstep.safety.sandbox.job_processes import JobProcesses, descendants
 from unstep.safety.sandbox.layout import Layout, layout_for, pinned
-from unstep.safety.sandbox.lineage import Lineage, descendants
 from unstep.safety.sandbox.policy import Policy
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -35,10 +35,10 @@ class Seatbelt(Sandbox):
             subprocess.run([PROGRAM, *options, "/usr/bin/true"], capture_output=True, check=True, timeout=PROBE_SECONDS)
         except (OSError, subprocess.SubprocessError) as error:
             raise Unavailable("sandbox-exec does not work here") from error
-        self._lineage = Lineage()
+        self._job_processes = JobProcesses()
 
     def own_ports(self) -> frozenset[int]:
-        if not (supervisors := self._lineage.supervisors()):
+        if not (supervisors := self._job_processes.supervisors()):
             return frozenset()
         import psutil
 
@@ -50,10 +50,10 @@ class Seatbelt(Sandbox):
         return frozenset(ports)
 
     def close(self) -> None:
-        self._lineage.close()
+        self._job_processes.close()
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
-        launch = self._lineage.follow(launch)
+        launch = self._job_processes.follow(launch)
         if policy.unlimited:
             return launch
         layout = layout_for(policy, launch.env, existing=False)

@@ -8,11 +8,11 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from unstep.core.paths import join
 from unstep.snapshots.capture.folder import STAMP_SIZE, Folder, is_left_out, left_out_file, size_of
 from unstep.snapshots.capture.scope import OVER_IGNORED, OVER_TOTAL, TOO_LARGE, Limits
-from unstep.snapshots.git.places import OUTSIDE, is_pack
-from unstep.snapshots.ignore import IgnoreRules
-from unstep.snapshots.paths import join
+from unstep.snapshots.git.paths import OUTSIDE, is_pack
+from unstep.system.gitignore import IgnoreRules
 
 _ALWAYS_COVERED = 64 << 10  # such as a `.env`, however full the budget is
 
@@ -44,11 +44,11 @@ class Budget:
     def __init__(self, root: Folder, limits: Limits, rules: IgnoreRules) -> None:
         self._root, self._limits, self._rules = root, limits, rules
         self._small = min(_ALWAYS_COVERED, limits.ignored_size // 16)
-        self._unsealed = root.unsealed()
+        self._unstored = root.unstored()
 
     def apply(self, newcomers: list[tuple[Folder, str]]) -> None:
         # A folder that was too large gets another chance whenever it changes.
-        retried = {f: f.left_out for f in self._unsealed if f.left_out in (OVER_IGNORED, OVER_TOTAL)}
+        retried = {f: f.left_out for f in self._unstored if f.left_out in (OVER_IGNORED, OVER_TOTAL)}
         for folder in retried:
             folder.left_out = ""
         files = list(self._admit_files(newcomers))
@@ -62,12 +62,12 @@ class Budget:
             self._tally()
         for folder in retried:
             if not folder.left_out:
-                folder.unseal()
-        for folder in self._unsealed:
+                folder.mark_unstored()
+        for folder in self._unstored:
             folder.fresh = False
 
     def _tally(self) -> None:
-        for folder in reversed(self._unsealed):
+        for folder in reversed(self._unstored):
             folder.tally()
 
     def _admit_files(self, newcomers: list[tuple[Folder, str]]) -> Iterator[_Candidate]:
@@ -88,7 +88,7 @@ class Budget:
         def is_unit(folder: Folder) -> bool:
             return folder.charged and (folder.fresh or folder in retried)
 
-        reached = set(self._root.unsealed(lambda folder: not is_unit(folder) and not folder.left_out))
+        reached = set(self._root.unstored(lambda folder: not is_unit(folder) and not folder.left_out))
         candidates = [_whole(folder) for folder in reached if is_unit(folder) and not folder.left_out]
         for file in files:
             if file.folder in reached and not is_unit(file.folder):
@@ -105,7 +105,7 @@ class Budget:
         def is_unit(folder: Folder) -> bool:
             return folder.parent is not None and (folder.fresh or folder in retried or bool(folder.left_out))
 
-        reached = {f for f in self._root.unsealed(lambda folder: not is_unit(folder)) if not _is_own_git(f)}
+        reached = {f for f in self._root.unstored(lambda folder: not is_unit(folder)) if not _is_own_git(f)}
         heap = [_whole(folder) for folder in reached if is_unit(folder) and not folder.left_out]
         heap += {
             file.path: file

@@ -1,4 +1,4 @@
-"""The quick way to store many ordinary files. A file that is unusual in any way is passed over, for the sealer."""
+"""The quick way to store many ordinary files. A file that is unusual in any way is passed over, for the tree writer."""
 
 import os
 import stat
@@ -9,22 +9,22 @@ from functools import partial
 from pathlib import Path
 
 from unstep.snapshots.attributes import Owner, current_user, read_xattrs
-from unstep.snapshots.capture.crew import Crew, workers_for
 from unstep.snapshots.capture.folder import Folder, settles_at, size_of, stamp_of
-from unstep.snapshots.cursor import ANYWHERE, NO_SURPRISES, Place
+from unstep.snapshots.capture.workers import WorkerPool, workers_for
 from unstep.snapshots.storage.entries import FILE, plain_line
 from unstep.snapshots.storage.objects import LARGE, Batch, Objects
+from unstep.snapshots.walker import ANYWHERE, NO_SURPRISES, OpenFolder
 
 # Keeping access times would make every first read a write. Only a file's owner may ask for that.
 _READING = os.O_RDONLY | NO_SURPRISES | getattr(os, "O_NOATIME", 0)
-_FILES_IN_A_JOB = 200
+_FILES_IN_A_GROUP = 200
 _BETWEEN_YIELDS = 20_000_000  # nanoseconds
 
-Job = tuple[str, list[str]]  # a folder's location, and names in it
-Stored = tuple[str, dict[str, bytes]]  # the same, with each file as the stat cache holds it
+FileGroup = tuple[str, list[str]]  # a folder's location, and names in it
+StoredGroup = tuple[str, dict[str, bytes]]  # the same, with each file as the stat cache holds it
 
 
-def _store_file(place: Place, name: str, batch: Batch, user: Owner, now: int) -> bytes | None:
+def _store_file(place: OpenFolder, name: str, batch: Batch, user: Owner, now: int) -> bytes | None:
     try:
         descriptor = os.open(place.prefix + name, _READING, dir_fd=place.fd)
     except OSError:
@@ -44,10 +44,10 @@ def _store_file(place: Place, name: str, batch: Batch, user: Owner, now: int) ->
     return stamp_of(info) + batch.add(b"blob", data) + plain_line(FILE, stat.S_IMODE(mode), info.st_mtime_ns, size)
 
 
-def _store(jobs: Iterator[Job], batch: Batch) -> Iterator[Stored]:
+def _store(groups: Iterator[FileGroup], batch: Batch) -> Iterator[StoredGroup]:
     """Yields often enough, however large the files are, for the caller to stop soon."""
     user = current_user()
-    for location, names in jobs:
+    for location, names in groups:
         try:
             place = ANYWHERE.open_folder(location)
         except OSError:
@@ -63,34 +63,34 @@ def _store(jobs: Iterator[Job], batch: Batch) -> Iterator[Stored]:
             yield location, files
 
 
-def _work(store: Path, jobs: Iterator[Job]) -> list[Stored]:
+def _work(store: Path, groups: Iterator[FileGroup]) -> list[StoredGroup]:
     with Objects(store).batch() as batch:
-        return list(_store(jobs, batch))
+        return list(_store(groups, batch))
 
 
 def store_ordinary_files(
-    unread: dict[str, tuple[Folder, list[str]]], objects: Objects, batch: Batch, pulse: Callable[..., None]
+    unread: dict[str, tuple[Folder, list[str]]], objects: Objects, batch: Batch, progress: Callable[..., None]
 ) -> None:
     """`unread` gives the folder at each location, with names that have only a stamp so far."""
 
     def take(location: str, files: dict[str, bytes]) -> None:
         folder = unread[location][0]
         known = folder.files
-        # The survey's stamp vouches that this is the project's file, however its path was resolved.
+        # The scan's stamp vouches that this is the project's file, however its path was resolved.
         files = {name: file for name, file in files.items() if file.startswith(known[name])}
         known.update(files)
-        pulse(0, folder.own_size if len(files) == len(known) else sum(map(size_of, files.values())))
+        progress(0, folder.own_size if len(files) == len(known) else sum(map(size_of, files.values())))
 
-    jobs = [
-        (location, names[start : start + _FILES_IN_A_JOB])
+    groups = [
+        (location, names[start : start + _FILES_IN_A_GROUP])
         for location, (_, names) in unread.items()
-        for start in range(0, len(names), _FILES_IN_A_JOB)
+        for start in range(0, len(names), _FILES_IN_A_GROUP)
     ]
-    workers = workers_for(2 * sum(len(names) for _, names in jobs))  # reading is more work than a scan
-    with Crew(workers, partial(_work, objects.folder.parent), jobs, objects.scratch) as crew:
-        for stored in _store(crew.own_share(), batch):
+    workers = workers_for(2 * sum(len(names) for _, names in groups))  # reading is more work than a scan
+    with WorkerPool(workers, partial(_work, objects.folder.parent), groups, objects.scratch) as pool:
+        for stored in _store(pool.own_share(), batch):
             take(*stored)
-        for result in crew.results(pulse):
+        for result in pool.results(progress):
             for stored in result:
                 take(*stored)
     batch.notice_packs()

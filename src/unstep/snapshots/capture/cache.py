@@ -75,7 +75,7 @@ def _pack_names(objects: Objects) -> set[str]:
 def salvage(tree: Tree, objects: Objects) -> None:
     """After pruning or damage, keep the files whose content is still in the store."""
     packs = objects.packs()
-    tree.root.unseal()
+    tree.root.mark_unstored()
     for folder in tree.root.everything():
         for name, file in folder.files.items():
             if len(file) > STAMP_SIZE and not is_left_out(file):

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from unstep.snapshots.git.places import in_git
-from unstep.snapshots.paths import join
+from unstep.core.paths import join
+from unstep.snapshots.git.paths import in_git
 from unstep.snapshots.storage.entries import EMPTY_FOLDER, PLACEHOLDER_ID, UNCOVERED, Entry, parse_line
 from unstep.snapshots.storage.layout import Row, Shards
 
@@ -159,7 +159,7 @@ class Folder:
             yield (folder := stack.pop())
             stack += folder.folders.values()
 
-    def unsealed(self, enter: Callable[["Folder"], bool] = lambda _: True) -> list["Folder"]:
+    def unstored(self, enter: Callable[["Folder"], bool] = lambda _: True) -> list["Folder"]:
         """The folders that have to be stored again, each before those that it holds."""
         found, stack = [], [self] if self.entry is None else []
         while stack:
@@ -169,7 +169,7 @@ class Folder:
                 stack += (inner for inner in below if inner.entry is None)
         return found
 
-    def unseal(self) -> None:
+    def mark_unstored(self) -> None:
         """Have everything here and below stored again. Files that were read already are not read again."""
         for folder in self.everything():
             folder.touch()

@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from unstep.snapshots.capture.journal import Journal, Suspects
-from unstep.snapshots.cursor import Place
-from unstep.snapshots.paths import join
+from unstep.core.paths import join
+from unstep.snapshots.capture.journal import DirtyPaths, Journal
+from unstep.snapshots.walker import OpenFolder
 
 assert sys.platform == "linux"
 
@@ -95,26 +95,26 @@ class Inotify(Journal):
         self._allowance = _allowance()
         self._lost = True
 
-    def take(self) -> Suspects:
-        suspects = Suspects(everything=self._lost, paths=self._unwatched)
+    def take(self) -> DirtyPaths:
+        dirty = DirtyPaths(everything=self._lost, paths=self._unwatched)
         self._unwatched, self._lost = set(), False  # those that still exist are offered again
         for _, path in self._changes.events():
             if path is None:
-                suspects.everything = True
+                dirty.everything = True
             elif path:
-                suspects.paths.add(path)
-        self._add_open_files(suspects)
-        self.wants_files = suspects.everything
-        suspects.everything |= "" in suspects.paths
-        return suspects
+                dirty.paths.add(path)
+        self._add_open_files(dirty)
+        self.wants_files = dirty.everything
+        dirty.everything |= "" in dirty.paths
+        return dirty
 
-    def _add_open_files(self, suspects: Suspects) -> None:
+    def _add_open_files(self, dirty: DirtyPaths) -> None:
         """A write through a mapping raises no event, but the file stays open for as long as it is mapped."""
         held, opened = set(self._open), set()
         for mask, path in self._openings.events():
             if path is None:
                 self._open.clear()
-                suspects.mappings = True
+                dirty.mappings = True
             elif mask & _IS_FOLDER:
                 continue
             elif mask & _OPEN:
@@ -124,21 +124,21 @@ class Inotify(Journal):
                 self._open[path] -= 1
             else:
                 del self._open[path]
-        suspects.mappings |= not opened.isdisjoint(self._open)
-        suspects.paths |= held | self._open.keys()
+        dirty.mappings |= not opened.isdisjoint(self._open)
+        dirty.paths |= held | self._open.keys()
         if len(self._open) > _MOST_OPEN:  # a file that is renamed while open is never counted off
             self._open.clear()
 
     def _has_room(self) -> bool:
         return len(self._changes.paths) + len(self._openings.paths) < self._allowance
 
-    def watch_folder(self, path: str, place: Place, *, local: bool) -> None:
+    def watch_folder(self, path: str, place: OpenFolder, *, local: bool) -> None:
         location = f"/proc/self/fd/{place.fd}"
         watched = local and self._has_room() and self._changes.watch(path, location, _WRITES | _NAMES)
         if not (watched and self._openings.watch(path, location, _OPEN | _CLOSE_WRITE | _CLOSE_NOWRITE)):
             self._unwatched.add(path)
 
-    def watch_files(self, folder: str, place: Place, names: Iterable[str], linked: Iterable[str]) -> None:
+    def watch_files(self, folder: str, place: OpenFolder, names: Iterable[str], linked: Iterable[str]) -> None:
         def watch(name: str) -> bool:
             return self._changes.watch(join(folder, name), f"/proc/self/fd/{place.fd}/{name}", _WRITES | _DONT_FOLLOW)
 

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from unstep.snapshots.cursor import Place
+from unstep.snapshots.walker import OpenFolder
 
 
 @dataclass
-class Suspects:
+class DirtyPaths:
     everything: bool = False
     paths: set[str] = field(default_factory=set)  # a folder stands for all that is below it
     mappings: bool = False  # some file may have been mapped into memory
@@ -21,14 +21,14 @@ class Journal:
     watches = False
     wants_files = False  # whether to offer it the files that a scan found unchanged
 
-    def take(self) -> Suspects:
+    def take(self) -> DirtyPaths:
         """Whatever has changed since the last call is among these."""
-        return Suspects(everything=True)
+        return DirtyPaths(everything=True)
 
-    def watch_folder(self, path: str, place: Place, *, local: bool) -> None:
+    def watch_folder(self, path: str, place: OpenFolder, *, local: bool) -> None:
         """Called before the folder is listed. One that is not `local` can change without this kernel's knowing."""
 
-    def watch_files(self, folder: str, place: Place, names: Iterable[str], linked: Iterable[str]) -> None:
+    def watch_files(self, folder: str, place: OpenFolder, names: Iterable[str], linked: Iterable[str]) -> None:
         """Called before the files are read. Those that are `linked` have other names, perhaps outside the project."""
 
     def close(self) -> None:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from unstep.core.paths import PathSet
 from unstep.snapshots.errors import CaptureCancelled
-from unstep.snapshots.git.places import OUTSIDE
-from unstep.snapshots.paths import Selection
+from unstep.snapshots.git.paths import OUTSIDE
 
 # Why a path is uncovered.
 TOO_LARGE = "larger than snapshots.max_file_mb"
@@ -28,9 +28,9 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Scope:
+class CaptureScope:
     root: str
-    only: Selection
+    only: PathSet
     excluded: frozenset[str]
     limits: Limits
 
@@ -40,7 +40,7 @@ class Scope:
         return f"{self.root.rstrip(os.sep)}{os.sep}{path}" if path else self.root
 
 
-class Pulse:
+class Progress:
     """Called as work is done: passes on progress now and then, and a wish to stop."""
 
     def __init__(self, progress: Callable[[int, int], None] | None, cancel: threading.Event | None) -> None:

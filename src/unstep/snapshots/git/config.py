@@ -2,18 +2,18 @@
 
 import re
 
-Key = tuple[bytes, bytes]  # section, name
+ConfigKey = tuple[bytes, bytes]  # section, name
 
 _SECTION = re.compile(rb'\s*\[\s*([\w.-]+)\s*("(?:[^"\\]|\\.)*")?\s*\]\s*')
 _NAME = re.compile(rb"\s*([A-Za-z][\w-]*)")
 _LOGICAL_LINE = re.compile(rb"(?:[^\\\n]|\\\r?\n|\\.?)*\n")
 _HEADER, _REMARK = b"[", b"#"
-WORKTREE: Key = b"core", b"worktree"
+WORKTREE: ConfigKey = b"core", b"worktree"
 
 
 class Config:
     def __init__(self, content: bytes | None) -> None:
-        self._lines: list[tuple[Key, bytes]] = []
+        self._lines: list[tuple[ConfigKey, bytes]] = []
         section = b""
         for line in _LOGICAL_LINE.findall(content.removesuffix(b"\n") + b"\n" if content else b""):
             if header := _SECTION.match(line):
@@ -24,16 +24,16 @@ class Config:
                 name = _NAME.match(line)
                 self._lines.append(((section, name[1].lower() if name else _REMARK), line))
 
-    def keys(self) -> list[Key]:
+    def keys(self) -> list[ConfigKey]:
         return list(dict.fromkeys(key for key, _ in self._lines if key[1] not in (_HEADER, _REMARK)))
 
-    def lines(self, key: Key) -> list[bytes]:
+    def lines(self, key: ConfigKey) -> list[bytes]:
         return [line for found, line in self._lines if found == key]
 
-    def value(self, key: Key) -> bytes:
+    def value(self, key: ConfigKey) -> bytes:
         return b"".join(self.lines(key)[-1:]).partition(b"=")[2].strip().strip(b'"')
 
-    def put(self, key: Key, lines: list[bytes]) -> None:
+    def put(self, key: ConfigKey, lines: list[bytes]) -> None:
         section = key[0]
         places = [n for n, (found, _) in enumerate(self._lines) if found == key]
         places = places or [n + 1 for n, (found, _) in enumerate(self._lines) if found[0] == section][-1:]

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from unstep.core.text import counted, one_line
-from unstep.snapshots.git.config import WORKTREE, Config, Key
+from unstep.snapshots.git.config import WORKTREE, Config, ConfigKey
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import UnreadableIndex
 from unstep.snapshots.storage.entries import FILE, FOLDER, Entry, alike, is_uncovered
@@ -95,7 +95,7 @@ class GitDifference:
             return None
 
     @cached_property
-    def settings(self) -> list[Key]:
+    def settings(self) -> list[ConfigKey]:
         if not self._below("config"):
             return []
         old, new = Config(self.old.read("config")), Config(self.new.read("config"))

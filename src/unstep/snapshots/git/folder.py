@@ -6,7 +6,7 @@ from functools import cached_property
 
 from unstep.snapshots.git.config import Config
 from unstep.snapshots.git.index import Index, parse_index, without_common_entries
-from unstep.snapshots.git.places import OUTSIDE, in_git, is_within, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE, in_git, is_within, pointer_target
 from unstep.snapshots.storage.entries import Entry, as_folder
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees

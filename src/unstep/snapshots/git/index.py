@@ -14,7 +14,7 @@ _STAGE = 0x30  # in the first byte of the flags
 _EXTENDED, _NAME_LENGTH = 0x4000, 0xFFF
 
 # An entry's bytes before its name: stat data, object id, flags.
-Row = tuple[bytes, bytes]
+IndexRow = tuple[bytes, bytes]
 Meaning = tuple[tuple[bytes, bytes], ...]
 
 
@@ -110,7 +110,7 @@ def without_common_entries(one: bytes | None, other: bytes | None, id_size: int)
     return first, second
 
 
-def _parse(data: bytes, id_size: int) -> tuple[list[Row], dict[bytes, bytes]]:
+def _parse(data: bytes, id_size: int) -> tuple[list[IndexRow], dict[bytes, bytes]]:
     magic, version, count = struct.unpack_from(">4sII", data)
     if magic != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("not an index")
@@ -146,7 +146,7 @@ def _varint(data: bytes, offset: int) -> tuple[int, int]:
     return value, offset + 1
 
 
-def _join_split(shared: list[Row], own: list[Row], bitmaps: bytes) -> list[Row]:
+def _join_split(shared: list[IndexRow], own: list[IndexRow], bitmaps: bytes) -> list[IndexRow]:
     deleted: set[int] = set()
     replaced: list[int] = []
     if bitmaps:

@@ -4,11 +4,11 @@ import os
 import re
 import time
 
+from unstep.core.paths import ancestors
 from unstep.snapshots.git.config import Config
 from unstep.snapshots.git.difference import STASH, STASH_LOG, GitDifference, is_object
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import UnreadableIndex
-from unstep.snapshots.paths import ancestors
 from unstep.snapshots.storage.entries import FILE, FOLDER, Entry, alike, as_folder, emptied, is_uncovered
 from unstep.snapshots.storage.trees import Difference, Trees
 from unstep.snapshots.text import merge_text

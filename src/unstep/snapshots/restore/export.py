@@ -3,26 +3,26 @@
 import os
 from pathlib import Path
 
-from unstep.snapshots.cursor import Cursor
+from unstep.core.paths import join, split
 from unstep.snapshots.git.config import WORKTREE, Config
 from unstep.snapshots.git.folder import is_git_folder
-from unstep.snapshots.git.places import OUTSIDE, is_within, pointer_target
-from unstep.snapshots.paths import join, split
+from unstep.snapshots.git.paths import OUTSIDE, is_within, pointer_target
 from unstep.snapshots.restore.writer import Writer
 from unstep.snapshots.storage.entries import FILE, SYMLINK, Entry, as_folder, emptied
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
+from unstep.snapshots.walker import SafeWalker
 
 # What a linked worktree takes from the repository that it belongs to.
 _SHARED = ("objects", "lfs", "refs", "packed-refs", "logs", "config", "hooks", "info", "shallow", "reftable")
 _BARE = b"core", b"bare"
 
 
-def export(trees: Trees, snapshot: Snapshot, destination: Path, loans: Path) -> list[str]:
+def export(trees: Trees, snapshot: Snapshot, destination: Path, mode_log: Path) -> list[str]:
     """Returns the paths that could not be written."""
     root = _Detacher(trees, snapshot, str(destination)).detach()
-    with Cursor(str(destination), "", loans) as cursor:
-        writer = Writer(trees, cursor, emptied(root), root, lambda _: None)
+    with SafeWalker(str(destination), "", mode_log) as walker:
+        writer = Writer(trees, walker, emptied(root), root, lambda _: None)
         writer.stage()
         return writer.commit()
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from unstep.config.locks import try_lock
 from unstep.snapshots.errors import NewerFormat
 from unstep.snapshots.storage.scratch import Scratch, write_all
+from unstep.system.locks import try_lock
 
 _FORMAT = 1
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from time import time_ns
 
+from unstep.core.paths import PathSet, depth, join, split
 from unstep.snapshots.compare import Comparison, is_comparable
 from unstep.snapshots.git.difference import GitDifference
 from unstep.snapshots.git.folder import GitFolder, is_git_folder
 from unstep.snapshots.git.merge import GitMerge
-from unstep.snapshots.git.places import OUTSIDE
-from unstep.snapshots.paths import Selection, depth, join, split
+from unstep.snapshots.git.paths import OUTSIDE
 from unstep.snapshots.storage.entries import FILE, Entry, alike, as_folder, emptied, gaps_in, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Difference, Trees
@@ -22,8 +22,8 @@ class Merge:
         self,
         trees: Trees,
         snapshots: tuple[Snapshot, Snapshot, Snapshot],
-        only: Selection,
-        skip: Selection,
+        only: PathSet,
+        skip: PathSet,
         force: bool,
     ) -> None:
         self._trees, self._snapshots, self._only, self._skip, self._force = trees, snapshots, only, skip, force

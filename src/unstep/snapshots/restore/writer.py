@@ -13,18 +13,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from unstep.core.paths import join, split
 from unstep.snapshots.attributes import identity, write_attributes, write_symlink_attributes
-from unstep.snapshots.cursor import NO_SURPRISES, STAGED, Cursor, is_staged
 from unstep.snapshots.errors import DISK_FULL
 from unstep.snapshots.git.folder import is_git_folder
-from unstep.snapshots.git.places import OUTSIDE, in_git
-from unstep.snapshots.ignore import IgnoreRules
-from unstep.snapshots.paths import join, split
+from unstep.snapshots.git.paths import OUTSIDE, in_git
 from unstep.snapshots.storage.entries import FILE, FOLDER, SYMLINK, Entry, alike, as_folder, is_uncovered
 from unstep.snapshots.storage.scratch import CREATE, write_all
 from unstep.snapshots.storage.trees import Difference, Trees
+from unstep.snapshots.walker import NO_SURPRISES, STAGED, SafeWalker, is_staged
+from unstep.system.gitignore import IgnoreRules
 
-Job = tuple[str, Callable[[], None]]
+Operation = tuple[str, Callable[[], None]]
 _HOLE = bytes(1 << 20)
 
 
@@ -46,18 +46,18 @@ def differences(trees: Trees, old: Entry, new: Entry) -> list[Difference]:
     ]
 
 
-def clear_staged(cursor: Cursor, changes: list[Difference]) -> None:
+def clear_staged(walker: SafeWalker, changes: list[Difference]) -> None:
     for folder in dict.fromkeys(split(path)[0] for path, _, _ in changes):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            for name in filter(is_staged, cursor.enter(folder).names()):
-                cursor.remove_tree(join(folder, name))
+            for name in filter(is_staged, walker.enter(folder).names()):
+                walker.remove_tree(join(folder, name))
 
 
 class Writer:
     def __init__(
-        self, trees: Trees, cursor: Cursor, old: Entry, new: Entry, before_overwrite: Callable[[str], None]
+        self, trees: Trees, walker: SafeWalker, old: Entry, new: Entry, before_overwrite: Callable[[str], None]
     ) -> None:
-        self._trees, self._cursor, self._root, self._before_overwrite = trees, cursor, new, before_overwrite
+        self._trees, self._walker, self._root, self._before_overwrite = trees, walker, new, before_overwrite
         self._changes = differences(trees, old, new)
         self._changing = {path for path, _, _ in self._changes}
         self._rules = IgnoreRules(lambda path: trees.content(trees.find(new, path)))
@@ -68,10 +68,10 @@ class Writer:
         self._claimed: set[str] = set()  # files on disk that a group has kept for itself
         self._links = Counter(before.inode for _, before, _ in self._changes if before and before.inode)
         # Replacements come before removals for git's sake; removals come before new names for `a` -> `A`.
-        self._replacements: list[Job] = []
-        self._removals: list[Job] = []
-        self._arrivals: list[Job] = []
-        self._finishes: list[Job] = []
+        self._replacements: list[Operation] = []
+        self._removals: list[Operation] = []
+        self._arrivals: list[Operation] = []
+        self._finishes: list[Operation] = []
 
     def stage(self) -> None:
         """Changes none of the project's own paths, and leaves nothing behind if it fails."""
@@ -86,9 +86,9 @@ class Writer:
     def commit(self) -> list[str]:
         """Returns the paths that had to be left as they are."""
         left = []
-        for path, job in (*self._replacements, *reversed(self._removals), *self._arrivals, *self._finishes):
+        for path, operation in (*self._replacements, *reversed(self._removals), *self._arrivals, *self._finishes):
             try:
-                job()
+                operation()
             except ChangedSince:
                 left.append(path)
             except OSError as error:
@@ -101,7 +101,7 @@ class Writer:
     def _clear_passing(self) -> None:
         for path in self._passing:
             with suppress(OSError):
-                self._cursor.remove_tree(path)
+                self._walker.remove_tree(path)
 
     def _keeps_its_file(self, path: str, old: Entry | None, new: Entry | None) -> bool:
         """Arranges the change if the file on disk has to stay the same file, for the sake of its other links."""
@@ -120,7 +120,7 @@ class Writer:
         if old.inode not in self._claimed and not alike(old, new):
             if old.oid != new.oid:
                 self._write_file(self._passing_name(path), new, None)  # proves that the bytes are there, and fit
-                self._replacements.append((path, partial(self._cursor.remove_tree, self._passing[-1])))
+                self._replacements.append((path, partial(self._walker.remove_tree, self._passing[-1])))
             # Last, because it changes what the file's other names must look like when they are replaced.
             self._finishes.append((path, partial(self._update_in_place, path, old, new)))
         self._claimed.update([old.inode] if old.inode else [])
@@ -129,7 +129,7 @@ class Writer:
         return True
 
     def _has_links_elsewhere(self, path: str, old: Entry) -> bool:
-        info = self._cursor.enter(split(path)[0]).lstat(split(path)[1])
+        info = self._walker.enter(split(path)[0]).lstat(split(path)[1])
         return info is not None and info.st_nlink > self._links[old.inode]
 
     def _unchanged_leader(self, new: Entry) -> bool:
@@ -150,11 +150,11 @@ class Writer:
             place = join(self._staged[folder], name)
         else:
             place = self._passing_name(path)
-            jobs = self._replacements if replaces else self._arrivals
-            jobs.append((path, partial(self._move_into_place, place, path, old if replaces else None)))
+            operations = self._replacements if replaces else self._arrivals
+            operations.append((path, partial(self._move_into_place, place, path, old if replaces else None)))
         if new.kind == FOLDER:
             self._staged[path] = place
-            parent = self._cursor.enter(split(place)[0], writing=True)
+            parent = self._walker.enter(split(place)[0], writing=True)
             os.mkdir(parent.prefix + split(place)[1], 0o700, dir_fd=parent.fd)
             self._set_folder_attributes(place, path, new)
         elif not (new.link and self._link(place, new)):
@@ -162,7 +162,7 @@ class Writer:
             write(place, new, self._mtime(path, old, new))
 
     def _require_writable(self, path: str) -> None:
-        place = self._cursor.enter(split(path)[0], writing=True)
+        place = self._walker.enter(split(path)[0], writing=True)
         if place.fd is not None and not os.access(".", os.W_OK, dir_fd=place.fd):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), split(path)[0] or ".")
 
@@ -182,8 +182,8 @@ class Writer:
         if member == place:
             return False
         try:
-            with self._cursor.second_place(split(member)[0]) as source:
-                folder = self._cursor.enter(split(place)[0], writing=True)
+            with self._walker.second_place(split(member)[0]) as source:
+                folder = self._walker.enter(split(place)[0], writing=True)
                 names = source.prefix + split(member)[1], folder.prefix + split(place)[1]
                 os.link(*names, src_dir_fd=source.fd, dst_dir_fd=folder.fd, follow_symlinks=sys.platform == "win32")
         except OSError:
@@ -191,7 +191,7 @@ class Writer:
         return True
 
     def _write_file(self, place: str, entry: Entry, mtime: int | None) -> None:
-        folder = self._cursor.enter(split(place)[0], writing=True)
+        folder = self._walker.enter(split(place)[0], writing=True)
         name = folder.prefix + split(place)[1]
         descriptor = os.open(name, CREATE | NO_SURPRISES, entry.mode & 0o777 | 0o200, dir_fd=folder.fd)
         try:
@@ -210,21 +210,23 @@ class Writer:
     def _finish_file(self, descriptor: int, name: str, entry: Entry, mtime: int | None) -> None:
         if mtime is not None:
             os.utime(name if sys.platform == "win32" else descriptor, ns=(mtime, mtime))
-        write_attributes(descriptor, name, entry, entry.mode, self._cursor.user)
+        write_attributes(descriptor, name, entry, entry.mode, self._walker.user)
 
     def _write_symlink(self, place: str, entry: Entry, mtime: int | None) -> None:
-        folder = self._cursor.enter(split(place)[0], writing=True)
+        folder = self._walker.enter(split(place)[0], writing=True)
         name = folder.prefix + split(place)[1]
         os.symlink(os.fsdecode(self._trees.objects.read(entry.oid)), name, dir_fd=folder.fd)
-        write_symlink_attributes(name, folder.fd, entry, mtime, self._cursor.user)
+        write_symlink_attributes(name, folder.fd, entry, mtime, self._walker.user)
 
     def _set_folder_attributes(self, place: str, path: str, entry: Entry) -> None:
-        folder = self._cursor.enter(place)
-        write_attributes(folder.fd, folder.prefix, entry, self._cursor.lent_mode(path, entry.mode), self._cursor.user)
+        folder = self._walker.enter(place)
+        write_attributes(
+            folder.fd, folder.prefix, entry, self._walker.temporary_mode(path, entry.mode), self._walker.user
+        )
 
     def _expect(self, path: str, old: Entry | None) -> None:
         """The last look before something is overwritten. Sockets and pipes hold nothing to lose."""
-        info = self._cursor.enter(split(path)[0], writing=True).lstat(split(path)[1])
+        info = self._walker.enter(split(path)[0], writing=True).lstat(split(path)[1])
         if info is None or stat.S_ISFIFO(info.st_mode) or stat.S_ISSOCK(info.st_mode):
             return
         if old is None or info.st_mtime_ns != old.mtime or (old.kind == FILE and info.st_size != old.size):
@@ -232,7 +234,7 @@ class Writer:
 
     def _move_into_place(self, place: str, path: str, old: Entry | None) -> None:
         self._expect(path, old)
-        folder = self._cursor.enter(split(path)[0])
+        folder = self._walker.enter(split(path)[0])
         if old is None or sys.platform == "win32":
             with suppress(FileNotFoundError):
                 folder.unlink(split(path)[1])
@@ -243,12 +245,12 @@ class Writer:
         if old.kind != FOLDER:
             self._expect(path, old)
             with suppress(FileNotFoundError):
-                self._cursor.enter(parent).unlink(name)
+                self._walker.enter(parent).unlink(name)
         elif is_git_folder(self._trees, path, old):
-            self._cursor.enter(parent, writing=True).rename(name, split(self._passing_name(path))[1])
-            self._cursor.remove_tree(self._passing[-1])
+            self._walker.enter(parent, writing=True).rename(name, split(self._passing_name(path))[1])
+            self._walker.remove_tree(self._passing[-1])
         else:
-            folder = self._cursor.enter(parent, writing=True)
+            folder = self._walker.enter(parent, writing=True)
             try:
                 os.rmdir(folder.prefix + name, dir_fd=folder.fd)
             except OSError as error:  # a folder that holds someone else's file stays
@@ -257,7 +259,7 @@ class Writer:
 
     def _update_in_place(self, path: str, old: Entry, new: Entry) -> None:
         self._expect(path, old)
-        descriptor = self._cursor.open_file(path, os.O_RDONLY if old.oid == new.oid else os.O_WRONLY)
+        descriptor = self._walker.open_file(path, os.O_RDONLY if old.oid == new.oid else os.O_WRONLY)
         try:
             if old.oid != new.oid:
                 if identity(descriptor, os.fstat(descriptor)) != old.inode:
@@ -265,7 +267,7 @@ class Writer:
                 self._before_overwrite(path)
                 os.ftruncate(descriptor, 0)
                 self._fill(descriptor, new)
-            name = self._cursor.enter(split(path)[0]).prefix + split(path)[1]
+            name = self._walker.enter(split(path)[0]).prefix + split(path)[1]
             self._finish_file(descriptor, name, new, None if old.oid == new.oid else self._mtime(path, old, new))
         finally:
             os.close(descriptor)

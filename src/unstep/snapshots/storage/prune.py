@@ -6,9 +6,9 @@ from pathlib import Path
 
 from unstep.core.errors import SnapshotError
 from unstep.snapshots.errors import DamagedStore
-from unstep.snapshots.storage.kept import KeptPacks, is_whole
 from unstep.snapshots.storage.layout import TREE_MODE, tree_rows
 from unstep.snapshots.storage.objects import LARGE, Objects
+from unstep.snapshots.storage.pack_copies import PackCopies, is_whole
 from unstep.snapshots.storage.packs import PackIndex, PackWriter
 from unstep.snapshots.storage.snapshot import read_snapshot
 
@@ -42,11 +42,11 @@ def _loose(objects: Objects) -> Iterator[bytes]:
         yield from (bytes.fromhex(folder.name + name) for name in os.listdir(folder) if len(name) == 38)
 
 
-def sweep(objects: Objects, kept: KeptPacks, needed: set[bytes]) -> None:
+def sweep(objects: Objects, copies: PackCopies, needed: set[bytes]) -> None:
     # Commits go first: wherever this is cut short, a snapshot that is still there is whole.
     for oid in sorted(set(_loose(objects)) - needed, key=lambda oid: not objects.is_commit(oid)):
         os.unlink(objects.loose_path(oid))
-    for path in kept.folder.iterdir():
+    for path in copies.folder.iterdir():
         if bytes.fromhex(path.name) not in needed:
             path.unlink()
     _repack(objects, needed)
@@ -100,7 +100,7 @@ def _write_packs(objects: Objects, oids: list[bytes], doomed: dict[Path, list[by
             writer.abandon()
 
 
-def check(objects: Objects, kept: KeptPacks, snapshots: Iterable[str]) -> list[str]:
+def check(objects: Objects, copies: PackCopies, snapshots: Iterable[str]) -> list[str]:
     problems: list[str] = []
     needed = reachable(objects, snapshots, problems)
     packs, loose = objects.packs(), set(_loose(objects))
@@ -113,7 +113,7 @@ def check(objects: Objects, kept: KeptPacks, snapshots: Iterable[str]) -> list[s
                 pass
         except DamagedStore as error:
             problems.append(error.message)
-    files = [*objects.pack_folder.glob("*.pack"), *objects.pack_folder.glob("*.idx"), *kept.folder.iterdir()]
+    files = [*objects.pack_folder.glob("*.pack"), *objects.pack_folder.glob("*.idx"), *copies.folder.iterdir()]
     problems += [f"{path} does not match its checksum." for path in files if not is_whole(path)]
     return problems
 

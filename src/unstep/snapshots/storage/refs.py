@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from unstep.config.locks import try_lock
 from unstep.core.errors import SnapshotError
 from unstep.core.text import one_line
 from unstep.snapshots.storage.scratch import Scratch, write_all
+from unstep.system.locks import try_lock
 
 
 def agent_ref(*parts: str) -> str:

@@ -5,23 +5,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 
+from unstep.core.paths import ancestors, depth, join, split
 from unstep.snapshots.errors import DamagedStore
-from unstep.snapshots.git.places import in_git
-from unstep.snapshots.paths import ancestors, depth, join, split
+from unstep.snapshots.git.paths import in_git
 from unstep.snapshots.storage import layout
 from unstep.snapshots.storage.entries import EMPTY_FOLDER, EMPTY_TREE, FILE, PACK, Entry, as_folder, gaps_in, parse_line
-from unstep.snapshots.storage.kept import KeptPacks
 from unstep.snapshots.storage.layout import Stored
 from unstep.snapshots.storage.objects import Batch, Objects
+from unstep.snapshots.storage.pack_copies import PackCopies
 
 Difference = tuple[str, Entry | None, Entry | None]
 Descend = Callable[[str, Entry | None, Entry | None], bool]
 
 
 class Trees:
-    def __init__(self, objects: Objects, kept: KeptPacks) -> None:
+    def __init__(self, objects: Objects, copies: PackCopies) -> None:
         self.objects = objects
-        self._kept = kept
+        self._copies = copies
         self._node = lru_cache(256)(self._read_node)
 
     def _read_node(self, oid: bytes) -> tuple[dict[str, Stored], dict[int, bytes]]:
@@ -61,7 +61,7 @@ class Trees:
         return folder
 
     def stream(self, entry: Entry) -> Iterable[bytes]:
-        return self._kept.stream(entry.oid) if entry.kind == PACK else self.objects.stream(entry.oid, entry.size)
+        return self._copies.stream(entry.oid) if entry.kind == PACK else self.objects.stream(entry.oid, entry.size)
 
     def content(self, entry: Entry | None) -> bytes | None:
         return self.objects.read(entry.oid) if entry and entry.kind == FILE else None

@@ -5,17 +5,17 @@ from abc import abstractmethod
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from unstep.config.encodings import Encoding, detect_encoding
 from unstep.core.changes import FileDiff
 from unstep.core.effects import Effect, Writes
 from unstep.core.errors import ToolError
 from unstep.core.text import size
-from unstep.tools.base import Output, Step, Tool
+from unstep.system.decoding import Encoding, detect_encoding
+from unstep.system.tasks import in_thread
+from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines
 from unstep.tools.files.location import Location, PathText, explained, locate, regular_size, shown
 from unstep.tools.files.saving import create, overwrite
 from unstep.tools.files.splices import opcodes
-from unstep.tools.files.threads import in_thread
 from unstep.tools.workspace import Workspace
 
 
@@ -56,7 +56,7 @@ class ChangesFile(Tool):
         path = location.path.relative_to(workspace.root).as_posix() if inside else shown(workspace, location.path)
         return () if new == old else (_diff(path, old, new),)
 
-    async def run(self, step: Step) -> Output:
+    async def run(self, step: StepContext) -> Output:
         return await in_thread(lambda cancelled: self._save(step.workspace))
 
     def _save(self, workspace: Workspace) -> Output:

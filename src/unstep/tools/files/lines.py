@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-from unstep.config.encodings import detect_encoding, readable
+from unstep.system.decoding import detect_encoding, readable
 
 MAX_WHOLE_BYTES = 32 << 20
 _MAX_LINE = 1 << 20

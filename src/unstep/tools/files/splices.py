@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from unstep.config.encodings import Encoding, readable
 from unstep.core.errors import ToolError
+from unstep.system.decoding import Encoding, readable
 
 _BREAK = re.compile(r"(\r\n|\n|\r)")
 _MAX_COMPARED_LINES = 3000  # matching lines is quadratic at worst
@@ -18,7 +18,7 @@ class Splice(NamedTuple):
     text: str
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     start: int
     text: str
     ending: str
@@ -48,20 +48,22 @@ def rewrite(old: str, new: str, ending: str, offset: int = 0) -> Iterator[Splice
         yield Splice(start, start + removed, added)
 
 
-def _ending(line: Line, usual: str) -> str:
+def _ending(line: SourceLine, usual: str) -> str:
     return usual if "\n" in line.ending else line.ending
 
 
-def _lines(text: str, offset: int) -> list[Line]:
+def _lines(text: str, offset: int) -> list[SourceLine]:
     """The last has no line end, and may be empty."""
     parts, lines = [*_BREAK.split(text), ""], []
     for body, ending in zip(parts[::2], parts[1::2], strict=True):
-        lines.append(Line(offset, body, ending))
+        lines.append(SourceLine(offset, body, ending))
         offset += len(body) + len(ending)
     return lines
 
 
-def _differences(before: list[Line], after: list[Line]) -> Iterator[tuple[list[Line], list[Line], int]]:
+def _differences(
+    before: list[SourceLine], after: list[SourceLine]
+) -> Iterator[tuple[list[SourceLine], list[SourceLine], int]]:
     """Each run of lines that differ, and where it starts. The last lines always pair up, as neither has an end."""
     old, new = [readable(line.text) for line in before[:-1]], [line.text for line in after[:-1]]
     for tag, i, j, k, m in opcodes(old, new):

@@ -12,7 +12,7 @@ from unstep import __version__
 from unstep.config.settings import McpServer
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line
-from unstep.tools.arguments import Arguments
+from unstep.tools.arguments import ToolArguments
 from unstep.tools.base import Output
 from unstep.tools.mcp.results import as_output
 from unstep.tools.mcp.transports import Transport
@@ -25,7 +25,7 @@ class Disconnected(ToolError):
     """The session is over. The message is a phrase that says why."""
 
 
-class Connection:
+class ServerConnection:
     def __init__(self, server: McpServer, env: Mapping[str, str]) -> None:
         self._server = server
         self._transport = Transport(server, env)
@@ -54,7 +54,7 @@ class Connection:
     def stop(self) -> None:
         self._scope.cancel()
 
-    async def call(self, tool: str, arguments: Arguments) -> Output:
+    async def call(self, tool: str, arguments: ToolArguments) -> Output:
         if self._client is None:
             raise self._ending
         try:

@@ -10,24 +10,24 @@ from unstep.config.settings import McpServer
 from unstep.core.errors import ToolError
 from unstep.core.messages import ToolSpec
 from unstep.core.text import one_line
-from unstep.tools.arguments import Arguments
+from unstep.tools.arguments import ToolArguments
 from unstep.tools.base import Output
-from unstep.tools.mcp.offers import Offer, tool_name
+from unstep.tools.mcp.server_tools import ServerTool, tool_name
 from unstep.tools.mcp.variables import expanded
 from unstep.tools.schemas import compact
 
 if TYPE_CHECKING:
     import mcp_types as types
 
-    from unstep.tools.mcp.connection import Connection
+    from unstep.tools.mcp.connection import ServerConnection
 
-State = Literal["starting", "ready", "failed", "disabled", "closed"]
+ServerState = Literal["starting", "ready", "failed", "disabled", "closed"]
 _MAX_DESCRIPTION = 2000
 
 
-class Status(NamedTuple):
+class ServerStatus(NamedTuple):
     name: str
-    state: State
+    state: ServerState
     tools: tuple[str, ...]
     error: str
 
@@ -46,13 +46,13 @@ class Servers:
         """Waits for the servers that are starting. One that outlasts `timeout` is not waited for again."""
         await asyncio.gather(*(server.wait_once(timeout) for server in self._servers))
 
-    def status(self) -> list[Status]:
-        return [Status(server.name, server.state, tuple(server.offers), server.error) for server in self._servers]
+    def status(self) -> list[ServerStatus]:
+        return [ServerStatus(server.name, server.state, tuple(server.offers), server.error) for server in self._servers]
 
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(offer.spec for server in self._servers for offer in server.offers.values())
 
-    def find(self, name: str) -> Offer | None:
+    def find(self, name: str) -> ServerTool | None:
         return next((server.offers[name] for server in self._servers if name in server.offers), None)
 
     async def close(self) -> None:
@@ -64,11 +64,11 @@ class _Server:
         self, name: str, config: McpServer, root: Path, env: Mapping[str, str], report: Callable[[str], None]
     ) -> None:
         self.name = name
-        self.state: State = "disabled" if config.disabled else "starting"
+        self.state: ServerState = "disabled" if config.disabled else "starting"
         self.error = ""
-        self.offers: dict[str, Offer] = {}
+        self.offers: dict[str, ServerTool] = {}
         self._config, self._root, self._env, self._report = config, root, env, report
-        self._connection: Connection | None = None
+        self._connection: ServerConnection | None = None
         self._task: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._waited = False
@@ -102,9 +102,9 @@ class _Server:
         try:
             config = expanded(self._config, self._root, self._env)
             await asyncio.to_thread(import_module, "unstep.tools.mcp.connection")
-            from unstep.tools.mcp.connection import Connection
+            from unstep.tools.mcp.connection import ServerConnection
 
-            self._connection = Connection(config, self._env)
+            self._connection = ServerConnection(config, self._env)
             await self._connection.serve(self._offer)
         except ToolError as error:
             self._fail(error.message)
@@ -118,7 +118,7 @@ class _Server:
             description = (tool.description or tool.title or tool.name).strip()[:_MAX_DESCRIPTION]
             spec = ToolSpec(name=name, description=description, parameters=compact(tool.input_schema))
             read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-            offers[name] = Offer(self.name, tool.name, spec, read_only, self._send)
+            offers[name] = ServerTool(self.name, tool.name, spec, read_only, self._send)
         if self.state in ("starting", "ready"):
             self.state, self.offers = "ready", offers
         self._settled.set()
@@ -129,7 +129,7 @@ class _Server:
             self.state, self.error, self.offers = "failed", reason, {}
             self._report(f"MCP server {one_line(self.name)} is not available: {one_line(reason)}.")
 
-    async def _send(self, tool: str, arguments: Arguments) -> Output:
+    async def _send(self, tool: str, arguments: ToolArguments) -> Output:
         from unstep.tools.mcp.connection import Disconnected
 
         if self.state == "ready" and self._task and self._task.done():

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from unstep.config.encodings import detect_encoding
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line
+from unstep.system.decoding import detect_encoding
 from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines, stream_lines
 from unstep.tools.search.names import IGNORED_HINT, glob_matcher
 from unstep.tools.search.query import Query

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from unstep.config.credentials import credential_paths
-from unstep.config.folders import config_folder, state_folder
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line
+from unstep.system.folders import config_folder, state_folder
 from unstep.tools.base import Output
 from unstep.tools.files.location import explained, locate, missing, regular_size, shown
 from unstep.tools.search.query import TIME_LIMIT, Query

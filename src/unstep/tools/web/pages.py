@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, ParserRejectedMarkup, Tag, UnusualUsageWarning
 from markdownify import MarkdownConverter
 
-from unstep.config.encodings import detect_encoding, readable
+from unstep.system.decoding import detect_encoding, readable
 from unstep.tools.web.download import Download
 
 _UNSEEN = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "button", "select", "title"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from unstep.core.arguments import Arguments
 from unstep.core.changes import RestoreReport
 from unstep.core.text import first_line
-from unstep.engine.blame import blame as blame_lines
+from unstep.history.blame import blame as blame_lines
 from unstep.tui.commands.restoring import project_path, restore, show_report
 from unstep.tui.dialogs import YES_OR_NO, Choice
 from unstep.tui.diffs import diff_lines

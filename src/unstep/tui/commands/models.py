@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from unstep.core.arguments import Arguments
 from unstep.core.errors import ModelError
-from unstep.core.modes import EFFORTS
+from unstep.core.options import EFFORTS
 from unstep.models.keys import providers_with_keys
 from unstep.models.model import Listing, Model
 from unstep.models.providers import Provider

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from unstep.core.changes import RestoreReport
 from unstep.core.errors import HELD_BACK
-from unstep.core.modes import OnConflict
+from unstep.core.options import OnConflict
 from unstep.tui.dialogs import Choice
 from unstep.tui.diffs import report_lines
 from unstep.tui.lines import DIM, WARN

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from unstep.core.arguments import Arguments
 from unstep.core.changes import FileDiff
 from unstep.core.errors import NothingToDo
-from unstep.core.modes import OnConflict
+from unstep.core.options import OnConflict
 from unstep.core.text import counted
-from unstep.engine.review import Selection, Staged
+from unstep.history.review import Selection, Staged
 from unstep.tui.commands.restoring import project_path, restore, show_report
 from unstep.tui.diffs import diff_lines, hunk_start, tally
 from unstep.tui.lines import BOLD, DIM, WARN, Line, text_of
@@ -22,7 +22,7 @@ MOST_PREVIEW_LINES = 3000
 APPLY, DISCARD = "a", "d"
 
 
-class Part(NamedTuple):
+class StagedPart(NamedTuple):
     name: str
     selection: Selection | None
     diffs: list[FileDiff]
@@ -70,10 +70,12 @@ async def _browse(repl: Repl) -> None:
         staged = await repl.session.review.pending()
 
 
-def _picker(staged: Staged) -> Picker[Part]:
+def _picker(staged: Staged) -> Picker[StagedPart]:
     every = tally(hunk for diff in staged.diffs for hunk in diff.hunks)
     whole = Option(
-        Part("all changes", None, staged.diffs), "All changes", f"{counted(len(staged.diffs), 'file')} {text_of(every)}"
+        StagedPart("all changes", None, staged.diffs),
+        "All changes",
+        f"{counted(len(staged.diffs), 'file')} {text_of(every)}",
     )
     return Picker(
         "Review changes",
@@ -85,26 +87,28 @@ def _picker(staged: Staged) -> Picker[Part]:
     )
 
 
-def _file_option(diff: FileDiff) -> Option[Part]:
+def _file_option(diff: FileDiff) -> Option[StagedPart]:
     hunks = []
     for index, hunk in enumerate(diff.hunks if len(diff.hunks) > 1 else ()):
         label = f"hunk at line {hunk_start(hunk)[1]}"
-        part = Part(f"the {label} of {diff.path}", {diff.path: [index]}, [diff.model_copy(update={"hunks": (hunk,)})])
+        part = StagedPart(
+            f"the {label} of {diff.path}", {diff.path: [index]}, [diff.model_copy(update={"hunks": (hunk,)})]
+        )
         hunks.append(Option(part, label, text_of(tally([hunk]))))
     detail = f"{diff.kind} {text_of(tally(diff.hunks))}" + (f" · {len(hunks)} hunks" if hunks else "")
-    return Option(Part(diff.path, {diff.path: None}, [diff]), diff.path, detail, hunks)
+    return Option(StagedPart(diff.path, {diff.path: None}, [diff]), diff.path, detail, hunks)
 
 
-async def _preview(part: Part) -> list[Line]:
+async def _preview(part: StagedPart) -> list[Line]:
     return diff_lines(part.diffs, MOST_PREVIEW_LINES)
 
 
-async def _choose_action(repl: Repl, part: Part) -> str | None:
+async def _choose_action(repl: Repl, part: StagedPart) -> str | None:
     options = [Option(APPLY, "Apply"), Option(DISCARD, "Discard"), Option("", "Never mind")]
     return await repl.terminal.ask(Picker(f"What to do with {part.name}?", options))
 
 
-async def _act(repl: Repl, part: Part, action: str | None) -> None:
+async def _act(repl: Repl, part: StagedPart, action: str | None) -> None:
     if action == APPLY:
         await _apply(repl, part.selection)
     elif action == DISCARD:

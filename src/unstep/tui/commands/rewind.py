@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from unstep.core.arguments import Arguments
 from unstep.core.errors import NothingToDo, SnapshotError
 from unstep.core.text import ago, counted, first_line, listed
-from unstep.engine.history import Preview
+from unstep.history.history import Preview
 from unstep.sessions.log import TurnRecord
 from unstep.tui.commands.restoring import restore, show_report
 from unstep.tui.dialogs import YES_OR_NO, Choice
@@ -33,7 +33,7 @@ PREVIEWING = "Working out what would change"
 
 
 class Target(NamedTuple):
-    point: int
+    entry_id: int
     where: str  # such as "before turn 3"
     title: str
     is_branch: bool = False
@@ -54,7 +54,7 @@ async def rewind(repl: Repl, arguments: Arguments) -> None:
 async def branches(repl: Repl, arguments: Arguments) -> None:
     options = []
     for branch in reversed(repl.session.log.branches()):
-        target = Target(branch.point, f"the branch that ends at turn {branch.turn}", first_line(branch.prompt), True)
+        target = Target(branch.entry_id, f"the branch that ends at turn {branch.turn}", first_line(branch.prompt), True)
         options.append(Option(target, f"{branch.turn}  {target.title}", f"left {ago(time.time() - branch.time)}"))
     if not options:
         raise NothingToDo("No branch of the conversation has been left.")
@@ -63,14 +63,14 @@ async def branches(repl: Repl, arguments: Arguments) -> None:
 
 async def _rewind_at_once(repl: Repl, turn: int, arguments: Arguments) -> None:
     history = repl.session.history
-    point, exact, dry_run = history.turn_point(turn), arguments.has("--exact"), arguments.has("--dry-run")
+    entry_id, exact, dry_run = history.turn_entry(turn), arguments.has("--exact"), arguments.has("--dry-run")
     code = arguments.has("--code") or not arguments.has("--conversation")
     conversation = arguments.has("--conversation") or not arguments.has("--code")
     if exact and not code:
         raise arguments.wrong("--exact is about code, and --conversation leaves the code alone.")
     await restore(
         repl,
-        lambda way: history.rewind(point, code, conversation, exact, way, dry_run),
+        lambda way: history.rewind(entry_id, code, conversation, exact, way, dry_run),
         arguments.on_conflict,
         dry_run=dry_run,
     )
@@ -86,11 +86,11 @@ def _turn_option(turn: TurnRecord, word: str) -> Option[Target]:
         name = step_name(step.tool, step.title)
         detail = "undone" if step.undone else _files(len(step.changed)) if step.changed else ""
         steps.append(
-            Option(Target(step.point, f"before step {step.number}", name), f"step {step.number}  {name}", detail)
+            Option(Target(step.entry_id, f"before step {step.number}", name), f"step {step.number}  {name}", detail)
         )
     title = first_line(turn.prompt, 200)
     detail = f"{_files(len(turn.changed))} · {ago(time.time() - turn.time)}"
-    target = Target(turn.point, f"before turn {turn.number}", title)
+    target = Target(turn.entry_id, f"before turn {turn.number}", title)
     return Option(target, f"{word}{turn.number}  {title}", detail, steps, keywords=turn.prompt[:2000])
 
 
@@ -128,9 +128,9 @@ class _Menu:
                 preview.cancel()
 
     def _preview(self, target: Target) -> asyncio.Task[Preview]:
-        if target.point not in self._previews:
-            self._previews[target.point] = asyncio.create_task(self._history.preview(target.point))
-        return self._previews[target.point]
+        if target.entry_id not in self._previews:
+            self._previews[target.entry_id] = asyncio.create_task(self._history.preview(target.entry_id))
+        return self._previews[target.entry_id]
 
     async def _preview_lines(self, target: Target) -> list[Line]:
         preview = await self._preview(target)
@@ -163,13 +163,13 @@ class _Menu:
         if action in (SUMMARIZE_FROM, SUMMARIZE_UP_TO):
             repl.feed.activity = "Summarizing"
             show_report(
-                repl, await repl.session.summarize(target.point, "from" if action == SUMMARIZE_FROM else "up_to")
+                repl, await repl.session.summarize(target.entry_id, "from" if action == SUMMARIZE_FROM else "up_to")
             )
         elif action != NEVER_MIND and (key := await self._confirm(target, action)) in ("y", "e"):
             code, conversation, exact = action != CONVERSATION, action != CODE, key == "e"
             repl.feed.activity = "Restoring"
             repl.terminal.gap()
-            await restore(repl, lambda way: self._history.rewind(target.point, code, conversation, exact, way))
+            await restore(repl, lambda way: self._history.rewind(target.entry_id, code, conversation, exact, way))
 
     async def _confirm(self, target: Target, action: str) -> str | None:
         self._announce_wait()
@@ -191,13 +191,13 @@ class _Menu:
     def _later_turns(self, target: Target, action: str) -> str:
         if target.is_branch:
             return ""
-        count = sum(turn.point > target.point for turn in self._repl.session.log.turns())
+        count = sum(turn.entry_id > target.entry_id for turn in self._repl.session.log.turns())
         later = counted(count, "later turn") if count else "no later turn"
         if action == CODE:
             return f", and the work of {later} will go with it. The conversation stays"
         return f", and {later} will go with it"
 
     async def _own_changes(self, target: Target, preview: Preview) -> list[Line]:
-        exact = await self._history.preview(target.point, exact=True)
+        exact = await self._history.preview(target.entry_id, exact=True)
         own = sorted({*exact.report.changes.paths} - {*preview.report.changes.paths} | {*preview.report.merged})
         return [[(PLAIN, f"Your own changes stay: {listed(own)}")]] if own and not preview.report.conflicts else []

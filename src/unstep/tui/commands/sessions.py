@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from unstep.core.arguments import Arguments
 from unstep.core.errors import NothingToDo, UnstepError
 from unstep.core.text import ago, counted, first_line
-from unstep.engine.export import export_markdown
-from unstep.engine.project import Project
+from unstep.history.export import export_markdown
+from unstep.history.project import Project
 from unstep.tui.commands.restoring import show_report
 from unstep.tui.lines import DIM
 from unstep.tui.picker import Option, Picker

@@ -6,13 +6,13 @@ import asyncio
 import os
 from typing import TYPE_CHECKING
 
+from unstep.agent.doctor import diagnose
 from unstep.config import trust as trust_record
 from unstep.config.loading import load_settings
 from unstep.core.arguments import Arguments
 from unstep.core.errors import NothingToDo, UnstepError
-from unstep.core.modes import MODES, Mode
+from unstep.core.options import MODES, Mode
 from unstep.core.text import counted, first_line, listed, one_line
-from unstep.engine.doctor import diagnose
 from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, wrap
 from unstep.tui.picker import Option, Picker
 

@@ -17,10 +17,10 @@ assert sys.platform == "linux"
 
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
-from unstep.safety.sandbox.base import Report, Sandbox, Unavailable
+from unstep.safety.sandbox.base import Sandbox, Unavailable, Warn
 from unstep.safety.sandbox.explanation import READ_ONLY
+from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
-from unstep.safety.sandbox.lineage import Lineage
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.forwarding import Forwarding
 from unstep.safety.sandbox.linux.host import (
@@ -30,9 +30,8 @@ from unstep.safety.sandbox.linux.host import (
     kernel_setting,
     trial,
 )
-from unstep.safety.sandbox.linux.job_sockets import JobSockets
-from unstep.safety.sandbox.linux.listeners import named_sockets
 from unstep.safety.sandbox.linux.network import PrivateNetwork
+from unstep.safety.sandbox.linux.sockets import JobSockets, named_sockets
 from unstep.safety.sandbox.policy import Policy
 
 # A socket that was mounted into a container is missing from the kernel's list there.
@@ -46,7 +45,7 @@ class Bubblewrap(Sandbox):
     mounts_stage = True
     write_refusals = READ_ONLY
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Warn) -> None:
         super().__init__()
         self._report = report
         self._own_users = not kernel.is_administrator()
@@ -54,8 +53,8 @@ class Bubblewrap(Sandbox):
         self._abi = kernel.landlock_abi()
         self._isolation = self._isolation_options()
         self._probe()
-        self._lineage = Lineage()
-        self._job_sockets = JobSockets(self._lineage)
+        self._job_processes = JobProcesses()
+        self._job_sockets = JobSockets(self._job_processes)
         self._lock = threading.Lock()
         self._network: PrivateNetwork | None = None
         self._forwarding: Forwarding | None = None
@@ -65,10 +64,10 @@ class Bubblewrap(Sandbox):
 
     def close(self) -> None:
         self._close_network()
-        self._lineage.close()
+        self._job_processes.close()
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
-        launch = self._connected(policy, self._lineage.follow(launch))
+        launch = self._connected(policy, self._job_processes.follow(launch))
         if policy.unlimited:
             return launch
         layout = layout_for(policy, launch.env)
@@ -100,7 +99,7 @@ class Bubblewrap(Sandbox):
             if self._network is None or self._forwarding is None or not self._network.alive:
                 self._close_network()
                 self._network = PrivateNetwork(self._program, own_users=self._own_users)
-                self._forwarding = Forwarding(self._network, self._lineage, self._report)
+                self._forwarding = Forwarding(self._network, self._job_processes, self._report)
             if launch.background:
                 self._forwarding.expect_job()
             return self._network.join(launch) if policy.offline else launch

@@ -17,17 +17,16 @@ from typing import NamedTuple
 
 assert sys.platform == "linux"
 
-from unstep.safety.sandbox.base import Report
-from unstep.safety.sandbox.lineage import Lineage
-from unstep.safety.sandbox.linux.job_sockets import JobSockets
-from unstep.safety.sandbox.linux.listeners import Listener, OpenSocket, listeners
+from unstep.safety.sandbox.base import Warn
+from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.linux.network import PrivateNetwork
+from unstep.safety.sandbox.linux.sockets import JobSockets, ListeningSocket, OpenSocket, listeners
 
 # The kernel announces no new listener, so they are looked for: often while a job is young, and before every step.
 YOUNG_SECONDS, YOUNG_INTERVAL, INTERVAL = 10.0, 0.1, 0.5
 
 
-class Endpoint(NamedTuple):
+class SocketAddress(NamedTuple):
     private: bool  # the side that the job listens on
     host: str
     port: int
@@ -38,15 +37,15 @@ class Endpoint(NamedTuple):
 
 
 class Forwarding:
-    def __init__(self, network: PrivateNetwork, lineage: Lineage, report: Report) -> None:
+    def __init__(self, network: PrivateNetwork, job_processes: JobProcesses, report: Warn) -> None:
         self._network = network
-        self._sockets = JobSockets(lineage)
+        self._sockets = JobSockets(job_processes)
         self._report = report
         self._lock = threading.RLock()
         self._closed = threading.Event()
         self._watcher: threading.Thread | None = None
         self._young_until = 0.0
-        self._doors: dict[Endpoint, socket.socket | None] = {}
+        self._doors: dict[SocketAddress, socket.socket | None] = {}
 
     def expect_job(self) -> None:
         with self._lock:
@@ -80,20 +79,20 @@ class Forwarding:
                     self._watcher = None
                     return
 
-    def _endpoints(self) -> set[Endpoint]:
+    def _endpoints(self) -> set[SocketAddress]:
         if not self._sockets.any_job:
             return set()
         sides = {True: self._network.listeners(), False: listeners()}
         held = self._sockets.among(listener.inode for side in sides.values() for listener in side)
         return {
-            Endpoint(private, host, listener.port)
+            SocketAddress(private, host, listener.port)
             for private, side in sides.items()
             for listener in side
             if listener.inode in held
             for host in _loopbacks(listener)
         }
 
-    def _open_door(self, endpoint: Endpoint) -> socket.socket | None:
+    def _open_door(self, endpoint: SocketAddress) -> socket.socket | None:
         far: OpenSocket = self._network.open_socket if endpoint.private else socket.socket
         near: OpenSocket = socket.socket if endpoint.private else self._network.open_socket
         try:
@@ -115,13 +114,13 @@ class Forwarding:
         return door
 
 
-def _loopbacks(listener: Listener) -> list[str]:
+def _loopbacks(listener: ListeningSocket) -> list[str]:
     if listener.address.is_unspecified:
         return ["127.0.0.1", "::1"] if listener.address.version == 6 else ["127.0.0.1"]
     return [str(listener.address)] if listener.address.is_loopback else []
 
 
-def _admit(door: socket.socket, far: OpenSocket, endpoint: Endpoint) -> None:
+def _admit(door: socket.socket, far: OpenSocket, endpoint: SocketAddress) -> None:
     with door:
         while True:
             try:
@@ -134,7 +133,7 @@ def _admit(door: socket.socket, far: OpenSocket, endpoint: Endpoint) -> None:
                 threading.Thread(target=_relay, args=(client, far, endpoint), daemon=True).start()
 
 
-def _relay(client: socket.socket, far: OpenSocket, endpoint: Endpoint) -> None:
+def _relay(client: socket.socket, far: OpenSocket, endpoint: SocketAddress) -> None:
     with contextlib.suppress(OSError), client, far(endpoint.family, socket.SOCK_STREAM, 0) as server:
         server.connect((endpoint.host, endpoint.port))
         for side in (client, server):

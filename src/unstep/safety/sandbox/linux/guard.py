@@ -18,10 +18,10 @@ from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from unstep.core.launch import Launch
-from unstep.safety.sandbox.lineage import Lineage, descendants
+from unstep.safety.sandbox.job_processes import JobProcesses, descendants
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.host import is_harmless_socket
-from unstep.safety.sandbox.linux.listeners import TCP, UDP, listeners, named_sockets, sockets_of, unmapped
+from unstep.safety.sandbox.linux.sockets import TCP, UDP, listeners, named_sockets, sockets_of, unmapped
 
 assert sys.platform == "linux"
 
@@ -33,8 +33,8 @@ ALLOWED = 0
 
 
 class Guard:
-    def __init__(self, lineage: Lineage) -> None:
-        self._lineage = lineage
+    def __init__(self, job_processes: JobProcesses) -> None:
+        self._job_processes = job_processes
         self._ours, self._theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._trusted_until: dict[int, float] = {}  # by port
         self._thread = threading.Thread(target=self._serve, name="connection guard", daemon=True)
@@ -130,7 +130,7 @@ class Guard:
         return [name for inode, name in named_sockets().items() if inode in own]
 
     def _own_sockets(self, supervisor: int) -> set[int]:
-        return sockets_of(descendants({supervisor, *self._lineage.supervisors()}))
+        return sockets_of(descendants({supervisor, *self._job_processes.supervisors()}))
 
 
 def is_this_machine(address: IPv4Address | IPv6Address) -> bool:

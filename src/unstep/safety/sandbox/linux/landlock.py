@@ -15,13 +15,12 @@ assert sys.platform == "linux"
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
 from unstep.safety.sandbox.explanation import DENIED, READ_ONLY
+from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
-from unstep.safety.sandbox.lineage import Lineage
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.guard import Guard
 from unstep.safety.sandbox.linux.host import accelerators, confined_environment, kernel_program, kernel_setting, trial
-from unstep.safety.sandbox.linux.job_sockets import JobSockets
-from unstep.safety.sandbox.linux.listeners import listeners
+from unstep.safety.sandbox.linux.sockets import JobSockets, listeners
 from unstep.safety.sandbox.policy import Policy
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts")
@@ -48,8 +47,8 @@ class Landlock(Sandbox):
         self._mounts, self._filter = "mounts" in aids, "filter" in aids
         super().__init__(self._weaknesses())
         self._devices = [*_DEVICES, *accelerators()]
-        self._lineage = Lineage()
-        self._job_sockets = JobSockets(self._lineage)
+        self._job_processes = JobProcesses()
+        self._job_sockets = JobSockets(self._job_processes)
         self._lock = threading.Lock()
         self._guard: Guard | None = None
 
@@ -61,10 +60,10 @@ class Landlock(Sandbox):
         if self._guard:
             self._guard.close()
         self._guard = None
-        self._lineage.close()
+        self._job_processes.close()
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
-        launch = self._lineage.follow(launch)
+        launch = self._job_processes.follow(launch)
         if policy.unlimited:
             return launch
         steps: list[Callable[[], None]] = []
@@ -88,7 +87,7 @@ class Landlock(Sandbox):
 
     def _guarded(self, launch: Launch) -> Launch:
         with self._lock:
-            self._guard = self._guard or Guard(self._lineage)
+            self._guard = self._guard or Guard(self._job_processes)
             return self._guard.watch(launch)
 
     def _weaknesses(self) -> str:

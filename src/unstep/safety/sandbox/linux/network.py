@@ -15,7 +15,7 @@ from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.host import kernel_program, trial
-from unstep.safety.sandbox.linux.listeners import Listener, listeners
+from unstep.safety.sandbox.linux.sockets import ListeningSocket, listeners
 
 assert sys.platform == "linux"
 
@@ -65,7 +65,7 @@ class PrivateNetwork:
         program = kernel_program(f"join_namespaces({self._namespaces}); kernel.cover_sockets(['/'])")
         return trial(program, self._namespaces).returncode == 0
 
-    def listeners(self) -> list[Listener]:
+    def listeners(self) -> list[ListeningSocket]:
         return listeners(open_socket=self.open_socket, seen_by=self._pid) if self.alive else []
 
     def open_socket(self, family: int, kind: int, protocol: int) -> socket.socket:

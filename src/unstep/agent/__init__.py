@@ -1,0 +1,1 @@
+"""The session, its loop with the model, summaries and subagents."""

@@ -1,0 +1,139 @@
+"""Asks the model, runs its calls, and goes round until it has none."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import ClassVar
+
+from unstep.agent.conversation import Conversation
+from unstep.agent.system_prompt import instructions_heading
+from unstep.config.instructions import nested_instructions
+from unstep.core.effects import Effect, Inert, Reads, Runs, Writes
+from unstep.core.errors import ModelError, ToolError
+from unstep.core.events import Noticed
+from unstep.core.messages import AssistantMessage, ToolCall, ToolResult
+from unstep.core.text import first_line
+from unstep.sessions.entries import ToolResultEntry
+from unstep.steps.executor import Caller, Executor, StepResult
+from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.toolbox import Toolbox
+from unstep.tools.workspace import Workspace
+
+MOST_CUT_REPLIES = 3
+CUT_OFF = "Not run: your reply hit the output limit, so this call may be incomplete. Send it again, in smaller parts."
+
+
+class BadCall(Tool):
+    """A call that did not validate. It is a step too, so that the log and the user see it."""
+
+    name: ClassVar[str] = "invalid"
+    called: str
+    problem: str
+
+    def title(self) -> str:
+        return f"call to {self.called}"
+
+    def effect(self, workspace: Workspace) -> Effect:
+        return Inert()
+
+    async def run(self, step: StepContext) -> Output:
+        raise ToolError(self.problem)
+
+
+@dataclass
+class Loop:
+    conversation: Conversation
+    executor: Executor
+    toolbox: Toolbox
+    caller: Caller
+    steer: Callable[[], Awaitable[bool]] | None = None  # hands over what the user has typed; says if there was any
+
+    async def run(self) -> str:
+        cut_replies = 0
+        while True:
+            reply = await self.conversation.ask()
+            cut_replies = cut_replies + 1 if reply.stop == "length" else 0
+            if reply.stop == "length" and reply.calls:
+                self._decline(reply.calls, CUT_OFF)
+                if cut_replies >= MOST_CUT_REPLIES:
+                    raise ModelError(
+                        "The model keeps hitting its output limit in mid-call.", hint="Ask for less at once."
+                    )
+            else:
+                await self._run_calls(reply.calls)
+            self._remark_on(reply)
+            steered = self.steer and await self.steer()
+            if not steered and not reply.calls:
+                return reply.text
+
+    def _remark_on(self, reply: AssistantMessage) -> None:
+        if reply.stop == "length":
+            remark = "The reply hit the model's output limit" + (", so its calls were not run." if reply.calls else ".")
+        elif reply.stop == "refused":
+            remark = "The model refused to go on."
+        elif not reply.calls and not reply.text.strip():
+            remark = "The model ended its turn without a word."
+        else:
+            return
+        self.conversation.emit(Noticed(text=remark, level="warning"))
+
+    def _decline(self, calls: Sequence[ToolCall], reason: str) -> None:
+        for call in calls:
+            self.conversation.log.append(
+                ToolResultEntry(result=ToolResult(call_id=call.id, text=reason, is_error=True))
+            )
+
+    async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
+        """In order, since a later call may rely on an earlier one. Only helpers run side by side."""
+        for together, group in groupby(calls, key=lambda call: call.name == "task"):
+            if together:
+                await self._run_together(list(group))
+            else:
+                for call in group:
+                    await self._run_call(call)
+
+    async def _run_together(self, calls: list[ToolCall]) -> None:
+        try:
+            async with asyncio.TaskGroup() as helpers:
+                for call in calls:
+                    helpers.create_task(self._run_call(call))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _run_call(self, call: ToolCall) -> None:
+        allowance = self.conversation.connection.allowance
+        allowance.take_step()
+        try:
+            tool = self.toolbox.parse(call)
+        except ToolError as error:
+            tool = BadCall(called=first_line(call.name, 64), problem=str(error))
+        workspace = self.caller.workspace
+        seen_before, cwd_before = dict(workspace.seen), workspace.cwd
+        executed = await self.executor.execute(tool, self.caller, call.id)
+        allowance.denied += executed.event.outcome == "denied"
+        result = ToolResult(
+            call_id=call.id,
+            text=executed.describe() + self._new_instructions(executed),
+            images=executed.images,
+            is_error=executed.event.outcome != "ok",
+        )
+        seen = {str(path): digest.hex() for path, digest in workspace.seen.items() - seen_before.items()}
+        cwd = str(workspace.cwd) if workspace.cwd != cwd_before else ""
+        self.conversation.log.append(ToolResultEntry(result=result, seen=seen or None, cwd=cwd))
+        await asyncio.sleep(0)  # an interrupt during the step arrives here
+
+    def _new_instructions(self, executed: StepResult) -> str:
+        """The AGENTS.md files of the folders that the step went into, unless the model has them already."""
+        workspace, effect = self.caller.workspace, executed.effect
+        if not isinstance(effect, Reads | Writes | Runs):
+            return ""
+        path: Path = workspace.cwd if isinstance(effect, Runs) else effect.path
+        text = ""
+        for found in nested_instructions(workspace.root, path):
+            heading = instructions_heading(found.path)
+            told = (message.text for message in self.conversation.messages())
+            if heading not in self.conversation.system() and not any(heading in said for said in told):
+                text += f"\n\n{heading}\n{found.text}"
+        return text

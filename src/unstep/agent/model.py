@@ -1,0 +1,133 @@
+"""The session's model: which one it is, how large its window is, and what it has cost."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+
+from unstep.agent.limits import TurnLimits
+from unstep.config.settings import Settings
+from unstep.core.errors import ModelError
+from unstep.core.events import Emit, Event, Noticed, RequestRetried
+from unstep.core.messages import AssistantMessage, Request, Usage
+from unstep.core.options import Options
+from unstep.models.model import Model, open_model
+from unstep.models.providers import split_name
+from unstep.sessions.entries import UsageEntry
+from unstep.sessions.file import SessionFile
+from unstep.system.tasks import Background
+
+
+@dataclass(frozen=True)
+class UsageSummary:
+    context_tokens: int
+    window: int | None
+    cost: float | None
+    by_model: dict[str, Usage]
+
+
+def _total(usages: list[Usage]) -> Usage:
+    costs = [usage.cost for usage in usages]
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cache_read_tokens=sum(usage.cache_read_tokens for usage in usages),
+        cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
+        cost=None if None in costs else sum(filter(None, costs)),
+    )
+
+
+def _chosen(options: Options, settings: Settings, log: SessionFile) -> tuple[str | None, str | None]:
+    """An address belongs to the model that it was given with: a key must not follow it to another provider's."""
+    name = options.model or os.environ.get("UNSTEP_MODEL") or None
+    address = options.base_url or os.environ.get("UNSTEP_BASE_URL") or None
+    earlier = log.timeline.configured
+    if not name and not address and earlier and earlier.model:
+        return earlier.model, earlier.base_url
+    name = name or settings.model
+    if not address and (not settings.model or split_name(name or "")[0] == split_name(settings.model)[0]):
+        address = settings.base_url
+    return name, address
+
+
+class SessionModel:
+    def __init__(self, options: Options, settings: Settings, log: SessionFile, emit: Emit) -> None:
+        earlier = log.timeline.configured
+        self.effort = options.effort or (earlier and earlier.effort) or settings.effort
+        self.allowance = TurnLimits()
+        self.model: Model | None = None
+        self.error: ModelError | None = None
+        self._log = log
+        self._emit = emit
+        self._set_window = settings.context_window
+        self._found_window: int | None = None
+        self._background = Background()
+        try:
+            self._adopt(open_model(*_chosen(options, settings, log)))
+        except ModelError as error:
+            self.error = error
+
+    def _adopt(self, model: Model) -> None:
+        self.model, self.error, self._found_window = model, None, None
+        self._log.secrets.add(model.secrets)
+
+    def require_model(self) -> Model:
+        if self.model is None:
+            assert self.error is not None
+            raise self.error
+        return self.model
+
+    async def use(self, name: str, base_url: str | None = None) -> None:
+        old = self.model
+        self._adopt(old.switch(name) if old and not base_url else open_model(name, base_url))
+        await self._background.stop()
+        if old:
+            await old.close()
+
+    @property
+    def window(self) -> int | None:
+        return self._set_window or self._found_window
+
+    def learn_window(self, window: int | None) -> None:
+        self._found_window = window or self._found_window
+
+    async def _look_up_window(self, model: Model) -> None:
+        self.learn_window(await model.context_window())
+
+    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+        model = self.require_model()
+        self.allowance.check_cost()
+        reply = await model.reply(request.model_copy(update={"effort": self.effort, "cache_key": self._log.id}), emit)
+        self._background.start(self._look_up_window(model))
+        if reply.usage.cost is None and self.allowance.max_cost is not None and not self.allowance.unpriced:
+            text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Use --max-steps."
+            self._emit(Noticed(text=text, level="warning"))
+        self.allowance.spend(reply.usage)
+        return reply
+
+    def only_problems(self, event: Event) -> None:
+        if isinstance(event, Noticed):
+            self._emit(event)
+        elif isinstance(event, RequestRetried):
+            self._emit(Noticed(text=f"{event.reason}. Trying again ({event.attempt} of {event.attempts})."))
+
+    async def reply_aside(self, request: Request) -> AssistantMessage:
+        """A reply that is neither shown nor part of the conversation."""
+        reply = await self.reply(request, self.only_problems)
+        self.record(reply.usage)
+        return reply
+
+    def record(self, usage: Usage) -> None:
+        self._log.append(UsageEntry(model=self.require_model().name, usage=usage))
+
+    def meter(self, context_tokens: int) -> UsageSummary:
+        usages = defaultdict(list)
+        for model, usage in self._log.timeline.spending:
+            if model:
+                usages[model].append(usage)
+        by_model = {model: _total(spent) for model, spent in usages.items()}
+        return UsageSummary(context_tokens, self.window, _total(list(by_model.values())).cost, by_model)
+
+    async def close(self) -> None:
+        await self._background.stop()
+        if self.model:
+            await self.model.close()

@@ -1,1 +1,0 @@
-"""The loop, the step executor, and everything that moves through history."""

@@ -1,0 +1,93 @@
+"""One project: its folder, its settings, and what Unstep keeps about it."""
+
+import threading
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from unstep.config.loading import Loaded, load_settings
+from unstep.config.settings import Settings
+from unstep.core.errors import STATE_FOLDER_HINT, NothingToDo, SettingsError, SnapshotError
+from unstep.core.options import NEWEST
+from unstep.sessions.catalog import SessionSummary, find_session, list_sessions, newest_session
+from unstep.sessions.file import SessionFile, new_session_id
+from unstep.sessions.locks import is_running, unfinished_sessions
+from unstep.snapshots.mirror import Mirror
+from unstep.snapshots.store import Store
+from unstep.system.folders import config_folder, make_private, project_folder, state_folder
+
+
+def _load(root: Path, lenient: bool) -> Loaded:
+    try:
+        return load_settings(root)
+    except SettingsError as error:
+        if not lenient:
+            raise
+        warnings = (f"{error.message} Going on without that file.",)
+    with suppress(SettingsError):
+        return load_settings(None)._replace(warnings=warnings)
+    return Loaded(Settings.model_validate({}), warnings=warnings)
+
+
+class Project:
+    def __init__(self, root: Path, *, lenient: bool = False) -> None:
+        """Undo is `lenient`: the step to take back may be the very one that broke the settings."""
+        loaded = _load(root, lenient)
+        self.root = root
+        self.settings = loaded.settings
+        self.withheld = loaded.withheld
+        self.warnings = loaded.warnings
+        self.folder = project_folder(root)
+        self.sessions_folder = self.folder / "sessions"
+        self.store_folder = self.folder / "store.git"
+        self.stage_folder = self.folder / "stage" / (root.name or "project")
+        self.protected = (state_folder(), config_folder())
+        self._store: Store | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def store(self) -> Store:
+        with self._opening:
+            if self._store is None:
+                self._prepare_folder()
+                self._store = Store(self.store_folder, self.settings.snapshots)
+            return self._store
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(self.store, self.root)
+
+    def running_sessions(self) -> set[str]:
+        return {name for name in unfinished_sessions(self.sessions_folder) if is_running(self.sessions_folder, name)}
+
+    def _prepare_folder(self) -> None:
+        try:
+            make_private(self.folder)
+        except OSError as error:
+            raise SnapshotError(
+                f"Cannot create {self.folder}: {error.strerror}.",
+                hint=STATE_FOLDER_HINT,
+            ) from error
+        with suppress(OSError):
+            make_private(config_folder())  # the sandbox can protect only what exists
+
+    def sessions(self) -> list[SessionSummary]:
+        return list_sessions(self.sessions_folder)
+
+    def open_session(self, name: str | None) -> SessionFile:
+        """The session with that id, the newest one, or with no name a new one."""
+        if name is None:
+            return SessionFile(self.sessions_folder, new_session_id())
+        if name != NEWEST:
+            return SessionFile(self.sessions_folder, find_session(self.sessions_folder, name))
+        newest = newest_session(self.sessions_folder)
+        if newest is None:
+            outer = next((up for up in self.root.parents if (project_folder(up) / "sessions").is_dir()), None)
+            hint = f"The project around it has one: add `-C {outer}`." if outer else "Start one with `agent`."
+            raise NothingToDo(f"There is no session in {self.root} yet.", hint=hint)
+        return SessionFile(self.sessions_folder, newest.id)
+
+    def session_to_join(self) -> SessionFile:
+        """For a step from the command line: the newest session, unless another process is using it."""
+        newest = newest_session(self.sessions_folder)
+        return self.open_session(newest.id if newest and not newest.running else None)

@@ -1,0 +1,155 @@
+"""The places that a session takes snapshots of, seen from the event loop."""
+
+import asyncio
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from unstep.core.changes import Changes, FileChange, FileDiff
+from unstep.core.errors import SnapshotError
+from unstep.core.events import CaptureProgressed, Emit
+from unstep.history.project import Project
+from unstep.sessions.entries import Place, Span
+from unstep.snapshots.worktree import Worktree
+
+PROJECT = Place(kind="project")
+STAGE = Place(kind="stage")
+
+QUIET_SECONDS = 0.4
+PROGRESS_SECONDS = 0.1
+
+
+def is_within(path: str, folders: frozenset[str]) -> bool:
+    """Whether `path` is one of `folders`, or lies below one."""
+    while path:
+        if path in folders:
+            return True
+        path = path.rpartition("/")[0]
+    return False
+
+
+def full_name(place: Place, path: str) -> str:
+    """How a path of that place is shown: absolute when it is outside the project."""
+    return Path(place.root, path).as_posix() if place.kind == "outside" else path
+
+
+def named_in_full(place: Place, changes: Changes) -> Changes:
+    if place.kind != "outside":
+        return changes
+    files = tuple(FileChange(path=full_name(place, file.path), kind=file.kind) for file in changes.files)
+    return Changes(files=files, git=changes.git)
+
+
+def combined(parts: list[Changes]) -> Changes:
+    """A path that changed both in the project and in the stage is listed once."""
+    if len(parts) == 1:
+        return parts[0]
+    return Changes(
+        files=tuple({file.path: file for part in parts for file in part.files}.values()),
+        git=tuple(dict.fromkeys(phrase for part in parts for phrase in part.git)),
+    )
+
+
+class Snapshotter:
+    def __init__(self, project: Project, emit: Emit, *, watch: bool) -> None:
+        self._project = project
+        self._emit = emit
+        self._watch = watch and project.settings.snapshots.journal
+        self._worktrees: dict[Place, Worktree] = {}
+        self._opening = threading.Lock()
+        self._capturing: defaultdict[Place, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._progress = (0, 0)
+        self.latest: dict[Place, str] = {}
+        self.uncovered = lru_cache(4)(self._uncovered)  # each step asks twice
+
+    def folder(self, place: Place) -> Path:
+        return {"project": self._project.root, "stage": self._project.stage_folder}.get(place.kind, Path(place.root))
+
+    def worktree(self, place: Place) -> Worktree:
+        with self._opening:
+            if place not in self._worktrees:
+                self._worktrees[place] = Worktree(
+                    self._project.store,
+                    self.folder(place),
+                    only=place.only,
+                    watch=self._watch and place.kind != "outside",
+                    exclude=()
+                    if place == STAGE
+                    else [Path(os.path.realpath(path)) for path in self._project.protected],
+                )
+            return self._worktrees[place]
+
+    async def capture(self, place: Place, *, verify: bool = False, quietly: bool = False) -> str:
+        cancel = threading.Event()
+
+        def work() -> str:
+            return self.worktree(place).capture(verify=verify, progress=self._advance, cancel=cancel)
+
+        try:
+            with self._showing_progress(quietly):
+                async with self._capturing[place]:
+                    self.latest[place] = await asyncio.to_thread(work)
+        except asyncio.CancelledError:
+            cancel.set()
+            raise
+        return self.latest[place]
+
+    def _advance(self, files: int, size: int) -> None:
+        self._progress = (files, size)
+
+    @contextmanager
+    def _showing_progress(self, quietly: bool) -> Iterator[None]:
+        timer: asyncio.TimerHandle
+
+        def show() -> None:
+            nonlocal timer
+            if not quietly:
+                self._emit(CaptureProgressed(files=self._progress[0], bytes=self._progress[1]))
+                timer = loop.call_later(PROGRESS_SECONDS, show)
+
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(QUIET_SECONDS, show)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def require(self, snapshots: Iterable[str]) -> None:
+        if not all(map(self._project.store.has, snapshots)):
+            raise SnapshotError(
+                "Those snapshots are no longer in the store: they were pruned, or it is damaged. Nothing changed.",
+                hint="`agent doctor` checks the store; `keep_days` and `max_store_gb` set how much history is kept.",
+            )
+
+    def _uncovered(self, snapshot: str) -> tuple[str, ...]:
+        return tuple(item.path for item in self._project.store.uncovered(snapshot))
+
+    def changes(self, span: Span) -> Changes:
+        """What changed in the span, by the place's own relative paths."""
+        if span.before == span.after:
+            return Changes()
+        changes = self._project.store.changes(span.before, span.after)
+        if not span.only and not span.skip:
+            return changes
+        only, skip = frozenset(span.only), frozenset(span.skip)
+        files = [f for f in changes.files if (not only or is_within(f.path, only)) and not is_within(f.path, skip)]
+        return Changes(files=tuple(files), git=() if only or ".git" in skip else changes.git)
+
+    def diffs(self, span: Span) -> Iterator[FileDiff]:
+        skip = frozenset(span.skip)
+        for diff in self._project.store.diffs(span.before, span.after, span.only):
+            if not is_within(diff.path, skip):
+                yield diff.model_copy(update={"path": full_name(span.place, diff.path)})
+
+    def forget(self, place: Place) -> None:
+        self.latest.pop(place, None)
+        if worktree := self._worktrees.pop(place, None):
+            worktree.close()
+
+    def close(self) -> None:
+        for place in list(self._worktrees):
+            self.forget(place)

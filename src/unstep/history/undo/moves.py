@@ -1,0 +1,76 @@
+"""Turns "these steps should be undone, and those not" into moves between snapshots."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from unstep.history.snapshotter import PROJECT, STAGE, is_within
+from unstep.sessions.entries import Place, Span, UndoState
+from unstep.sessions.timeline import StepRecord, Timeline
+
+
+def _local(place: Place, paths: Collection[str]) -> tuple[str, ...]:
+    if place.kind != "outside":
+        return tuple(path for path in paths if not Path(path).is_absolute())
+    inside = [Path(path) for path in paths if Path(path).is_relative_to(place.root)]
+    return tuple(path.relative_to(place.root).as_posix() for path in inside)
+
+
+def narrowed_spans(
+    step: StepRecord, *, only: Collection[str] | None = None, skip: Collection[str] = ()
+) -> Iterator[Span]:
+    for span in step.spans:
+        if only is None and not skip:
+            yield span
+        elif (chosen := span.only if only is None else _local(span.place, only)) or only is None:
+            yield span.model_copy(update={"only": chosen, "skip": span.skip + _local(span.place, skip)})
+
+
+def _to_take_back(step: StepRecord, old: UndoState, new: UndoState) -> Iterator[Span]:
+    """The parts of the step that are undone under `new` and were not under `old`."""
+    if old.whole:
+        return iter(())
+    if new.whole:
+        return narrowed_spans(step, skip=old.paths)
+    return narrowed_spans(step, only=set(new.paths) - set(old.paths), skip=old.paths)
+
+
+def moves_to(timeline: Timeline, wanted: Mapping[int, UndoState]) -> list[Span]:
+    """Reverse the newest steps first, then repeat the oldest first."""
+    steps = [step for step in timeline.steps.values() if step.spans and step.number in wanted]
+    back = [
+        span.reversed() for s in reversed(steps) for span in [*_to_take_back(s, s.reversal, wanted[s.number])][::-1]
+    ]
+    return back + [span for step in steps for span in _to_take_back(step, wanted[step.number], step.reversal)]
+
+
+def applied_bases(steps: Iterable[StepRecord]) -> dict[str, str]:
+    """For the paths of applies that have just been undone or redone: the snapshot that the project went back to."""
+    kept: dict[str, str] = {}
+    undone: dict[str, str] = {}
+    for step in sorted((step for step in steps if step.is_apply), key=lambda step: step.entry_id):
+        span = step.whole_spans[0]
+        partly = frozenset(step.reversal.paths)
+        for path in step.changed:
+            if step.undone or is_within(path, partly):
+                undone.setdefault(path, span.before)
+            else:
+                kept[path] = span.after
+    return kept | undone
+
+
+def net_spans(steps: Sequence[StepRecord]) -> list[Span]:
+    """For each path, from before the first of these steps that changed it to after the last."""
+    ends: dict[tuple[Place, str], tuple[str, str]] = {}
+    for step in steps:
+        undone = frozenset(step.reversal.paths)
+        changed = [path for path in step.changed if not is_within(path, undone)]
+        for span in step.spans:
+            for path in _local(span.place, changed):
+                first, _ = ends.get((span.place, path), (span.before, ""))
+                ends[span.place, path] = (first, span.after)
+    groups: defaultdict[tuple[Place, str, str], list[str]] = defaultdict(list)
+    for (place, path), (before, after) in ends.items():
+        if place != STAGE or (PROJECT, path) not in ends:  # what was applied counts once
+            groups[place, before, after].append(path)
+    return [Span(place=at, before=old, after=new, only=tuple(paths)) for (at, old, new), paths in groups.items()]

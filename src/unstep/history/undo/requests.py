@@ -1,0 +1,260 @@
+"""Works out from the log alone what an undo, a redo or a rewind is to do."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unstep.core.errors import NothingToDo, SessionError, UnstepError
+from unstep.core.text import counted, first_line, listed
+from unstep.history.project import Project
+from unstep.history.snapshotter import PROJECT, is_within
+from unstep.history.undo.moves import moves_to, narrowed_spans
+from unstep.history.undo.restorer import NOW
+from unstep.sessions.entries import (
+    Place,
+    PromptEntry,
+    RestoreEntry,
+    RestoreKind,
+    Span,
+    StepStartEntry,
+    SummaryEntry,
+    UndoState,
+)
+from unstep.sessions.file import SessionFile
+from unstep.sessions.timeline import StepRecord
+
+SESSIONS_SEARCHED = 5
+
+
+@dataclass
+class RestoreRequest:
+    """What to do to the files and to the conversation."""
+
+    kind: RestoreKind
+    action: str
+    moves: list[Span] = field(default_factory=list)
+    reversals: dict[int, UndoState] = field(default_factory=dict)
+    crossed: Sequence[StepRecord] = ()  # steps whose effects beyond the files stay done
+    head: int | None = None  # where the conversation goes, if it moves
+    conversation: str = ""
+    prompt: str = ""
+    reverses: int | None = None
+    exact: bool = False
+    note: str | None = None  # for the model; by default, the report
+
+
+def named(step: StepRecord) -> str:
+    title = step.title if step.tool in ("bash", "run") else f"{step.tool} {step.title}"
+    return f"step {step.number} ({first_line(title, 50)})"
+
+
+def lasting(steps: Iterable[StepRecord]) -> tuple[str, ...]:
+    return tuple(f"{named(step)}: {'; '.join(step.irreversible)}" for step in steps if step.irreversible)
+
+
+class Targets:
+    def __init__(self, project: Project, log: SessionFile) -> None:
+        self._project = project
+        self._log = log
+        self._timeline = log.timeline
+
+    def step(self, number: int) -> StepRecord:
+        if number not in self._timeline.steps:
+            known = counted(self._timeline.last_step, "step")
+            raise UnstepError(f"There is no step {number}: this session has {known}.", hint="The log lists them.")
+        return self._timeline.steps[number]
+
+    def turn_entry(self, number: int) -> int:
+        self._log.refresh()
+        if number not in self._timeline.prompts:
+            known = counted(self._timeline.last_turn, "turn")
+            raise UnstepError(f"There is no turn {number}: this session has {known}.", hint="The log lists them.")
+        return self._timeline.prompts[number].id
+
+    def undo(self, step: int | None, paths: Sequence[str]) -> RestoreRequest:
+        return self._undo_newest() if step is None and not paths else self._undo_step(step, paths)
+
+    def _undo_newest(self) -> RestoreRequest:
+        last = self._timeline.restores[-1] if self._timeline.restores else None
+        # Only reversing the redo itself brings back what it was forced over.
+        if last and last.kind == "redo" and last.forced and not any(s.spans for s in self._steps_from(last.id)):
+            return self._reverse(last, "undo", "undo the forced redo")
+        return self._undo_step(None, ())
+
+    def _newest_undoable(self) -> StepRecord:
+        for step in reversed(self._timeline.steps.values()):
+            if step.undoable or (step.writes and step.outcome is None):
+                return step
+        effects = lasting(self._timeline.steps.values())
+        hints = [f"What stays done: {listed(effects)}."] if effects else []
+        if any(step.starts_job for step in self._timeline.steps.values()):
+            hints.append("What a job wrote between steps goes with `rewind --exact`.")
+        if other := self._other_session_with_changes():
+            hints.append(f"An earlier session has steps to undo: `agent undo --session {other}`.")
+        raise NothingToDo("Nothing to undo in this session.", hint=" ".join(hints))
+
+    def _other_session_with_changes(self) -> str | None:
+        project = self._project
+        recent = [found.id for found in project.sessions() if found.steps and found.id != self._log.id]
+        for session in recent[:SESSIONS_SEARCHED]:
+            with suppress(SessionError):
+                if any(step.undoable for step in project.open_session(session).timeline.steps.values()):
+                    return session
+        return None
+
+    def _undo_step(self, number: int | None, paths: Sequence[str]) -> RestoreRequest:
+        step = self._newest_undoable() if number is None else self.step(number)
+        if step.undone and step.reversal.skipped and not paths:
+            moves = [span.reversed() for span in narrowed_spans(step, only=step.reversal.skipped)][::-1]
+            return RestoreRequest(
+                "undo", f"undo the rest of {named(step)}", moves, {step.number: UndoState(whole=True)}
+            )
+        if step.undone:
+            raise NothingToDo(f"Step {step.number} is already undone.")
+        if step.outcome is None:
+            raise UnstepError(
+                f"Step {step.number} has no closing snapshot yet, so it cannot be undone.",
+                hint="If it still runs, stop it. If the disk is full, free some space or delete what it made.",
+            )
+        if helped := [other for other in self._timeline.with_subagent_steps(step)[1:] if other.undoable]:
+            return self._undo_helper(step, helped, paths)
+        if not step.spans:
+            hint = f"What stays done: {'; '.join(step.irreversible)}." if step.irreversible else ""
+            raise NothingToDo(f"Step {step.number} changed no files, so there is nothing to undo.", hint=hint)
+        chosen = [self._changed_path(step, path) for path in paths]
+        undone = frozenset((*step.reversal.paths, *chosen))
+        whole = not chosen or (not step.touched.git and all(is_within(path, undone) for path in step.changed))
+        reversals = {step.number: UndoState(whole=True) if whole else UndoState(paths=tuple(sorted(undone)))}
+        return RestoreRequest(
+            kind="undo",
+            action=f"undo {listed(chosen, 3) + ' of ' if chosen else ''}{named(step)}",
+            moves=moves_to(self._timeline, reversals),
+            reversals=reversals,
+            crossed=self._steps_from(step.entry_id) if number is None else [step],
+        )
+
+    def _undo_helper(self, task: StepRecord, steps: list[StepRecord], paths: Sequence[str]) -> RestoreRequest:
+        if paths:
+            numbers = listed([str(step.number) for step in steps])
+            raise UnstepError(f"Step {task.number} is a helper's task.", hint=f"Name one of its own steps: {numbers}.")
+        reversals = {step.number: UndoState(whole=True) for step in steps}
+        moves = moves_to(self._timeline, reversals)
+        return RestoreRequest("undo", f"undo {named(task)}", moves, reversals, self._timeline.with_subagent_steps(task))
+
+    def _changed_path(self, step: StepRecord, given: str) -> str:
+        root = self._project.root
+        path = Path(given).relative_to(root) if Path(given).is_relative_to(root) else Path(given)
+        name = path.as_posix()
+        left = [changed for changed in step.changed if not is_within(changed, frozenset(step.reversal.paths))]
+        if not any(is_within(changed, frozenset([name])) for changed in left):
+            raise UnstepError(
+                f"Step {step.number} has no change to {name} to undo.", hint=f"It changed {listed(left) or 'no files'}."
+            )
+        return name
+
+    def _steps_from(self, entry_id: int) -> list[StepRecord]:
+        return [step for step in self._timeline.steps.values() if step.entry_id >= entry_id and not step.undone]
+
+    def redo(self) -> RestoreRequest:
+        if not self._timeline.redoable:
+            raise NothingToDo("Nothing to redo.")
+        last = self._timeline.redoable[-1]
+        if isinstance(last, SummaryEntry):
+            said = "The messages that it stood for are back."
+            return RestoreRequest("redo", "reverse the summary", reverses=last.id, conversation=said, note="")
+        verb, _, rest = last.action.partition(" ")
+        return self._reverse(last, "redo", f"redo {rest}" if verb == "undo" else f"reverse the {last.action}")
+
+    def _reverse(self, earlier: RestoreEntry, kind: RestoreKind, action: str) -> RestoreRequest:
+        before = self._timeline.reversals_before(earlier.id)
+        restore = RestoreRequest(
+            kind=kind,
+            action=action,
+            moves=[span.reversed() for span in earlier.spans],
+            reversals={number: before[number] for number in earlier.reversals if number in before},
+            reverses=earlier.id,
+        )
+        if earlier.left is not None:
+            restore.head, restore.conversation = earlier.left, "The conversation is back where it was."
+            if newer := sum(turn.entry_id > earlier.id for turn in self._log.turns()):
+                restore.conversation += f" It leaves {counted(newer, 'newer turn')} behind; /branches has them."
+            restore.note = self._left_behind(earlier.id)
+        return restore
+
+    def _left_behind(self, entry_id: int, reverted: Collection[int] = ()) -> str:
+        """For the model: what has happened to the files in a part of the conversation that it is about to lose."""
+        steps = {step.number for step in self._steps_from(entry_id)}
+        restores = [restore for restore in self._timeline.restores if restore.id > entry_id]
+        steps |= {n for restore in restores for n in restore.reversals if self._timeline.steps[n].entry_id < entry_id}
+        paths = sorted({path for number in steps - set(reverted) for path in self._timeline.steps[number].changed})
+        return f"[Work that this conversation does not show has changed: {listed(paths, 30)}.]" if paths else ""
+
+    def rewind(self, entry_id: int, *, code: bool, conversation: bool, exact: bool) -> RestoreRequest:
+        restore = (
+            self.rewind_code(entry_id, exact) if code else RestoreRequest("rewind", f"rewind {self._where(entry_id)}")
+        )
+        if conversation:
+            self._rewind_conversation(restore, entry_id)
+            restore.note = "" if code else self._left_behind(entry_id)
+        elif not restore.moves:
+            raise NothingToDo("No files have changed since then.")
+        return restore
+
+    def retry(self, prompt: PromptEntry) -> RestoreRequest:
+        """Only that turn's own steps go: not the user's commands since, and nothing undone comes back."""
+        steps = [step for step in self._timeline.steps.values() if step.turn == prompt.turn and not step.undone]
+        reversals = {step.number: UndoState(whole=True) for step in steps if step.spans}
+        restore = RestoreRequest(
+            "retry", f"rewind {self._where(prompt.id)}", moves_to(self._timeline, reversals), reversals, steps
+        )
+        self._rewind_conversation(restore, prompt.id)
+        restore.note = self._left_behind(prompt.id, reverted=reversals)
+        return restore
+
+    def _where(self, entry_id: int) -> str:
+        entry = self._log.entries[entry_id]
+        if isinstance(entry, PromptEntry):
+            return f"to before turn {entry.turn} ({first_line(entry.text, 50)})"
+        if isinstance(entry, StepStartEntry):
+            return f"to before {named(self.step(entry.step))}"
+        return (
+            "to the first attempt" if isinstance(entry, RestoreEntry) and entry.kind == "retry" else "to another branch"
+        )
+
+    def rewind_code(self, entry_id: int, exact: bool) -> RestoreRequest:
+        steps = self._timeline.steps
+        wanted = self._timeline.reversals_before(entry_id)
+        reversals = {n: state for n, state in wanted.items() if steps[n].spans and steps[n].reversal != state}
+        moves = moves_to(self._timeline, reversals)
+        if exact and (snapshot := self.snapshots_before(entry_id).get(PROJECT)):
+            moves = [move for move in moves if move.place != PROJECT]
+            moves.append(Span(place=PROJECT, before=NOW, after=snapshot))
+        return RestoreRequest(
+            "rewind", f"rewind {self._where(entry_id)}", moves, reversals, self._steps_from(entry_id), exact=exact
+        )
+
+    def snapshots_before(self, entry_id: int) -> dict[Place, str]:
+        """For each place, the earliest snapshot from that entry on."""
+        snapshots: dict[Place, str] = {}
+        for entry in (entry for entry in self._log.entries.values() if entry.id >= entry_id):
+            if entry.type == "marked":
+                snapshots.setdefault(PROJECT, entry.snapshot)
+            elif entry.type == "step_began" or entry.type == "reverted":
+                for span in entry.spans:
+                    snapshots.setdefault(span.place, span.before)
+        return snapshots
+
+    def _rewind_conversation(self, restore: RestoreRequest, entry_id: int) -> None:
+        restore.head = self._log.head_before(entry_id)
+        kept = {entry.id for entry in self._log.ancestry(restore.head)}
+        dropped = sum(turn.entry_id not in kept for turn in self._log.turns())
+        restore.conversation = "The conversation went back" + (f" {counted(dropped, 'turn')}." if dropped else ".")
+        entry = self._log.entries[entry_id]
+        restore.prompt = entry.text if isinstance(entry, PromptEntry) else ""
+
+    def retry_entry(self) -> int:
+        for restore in reversed(self._timeline.restores):
+            if restore.kind == "retry":
+                return restore.id
+        raise NothingToDo("No turn has been retried.", hint="/retry runs the last one again.")

@@ -1,0 +1,1 @@
+"""Models on this machine: finding a server, downloading a model, and serving it."""

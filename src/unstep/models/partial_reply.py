@@ -1,0 +1,98 @@
+"""A reply while it arrives."""
+
+import json
+import secrets
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from unstep.core.events import CallStreamed, Emit, ReasoningStreamed, TextStreamed
+from unstep.core.messages import AssistantMessage, Reasoning, Text, ToolCall, Usage
+from unstep.models.loose_json import Json, parsed_object
+
+Stop = Literal["done", "length", "refused"]
+PieceKind = Literal["text", "reasoning", "call"]
+
+
+@dataclass
+class Piece:
+    kind: PieceKind
+    id: str = ""
+    name: str = ""
+    native: Json = field(default_factory=dict)
+    chunks: list[str] = field(default_factory=list)
+    size: int = 0
+    half: str = ""  # the first half of a surrogate pair whose second is in the next event
+
+    @property
+    def text(self) -> str:
+        return "".join(self.chunks)
+
+
+class PartialReply:
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.pieces: dict[Hashable, Piece] = {}
+        self.usage = Usage()
+        self.stop: Stop | None = None  # None until the server says that the reply is over
+
+    def piece(self, key: Hashable, kind: PieceKind) -> Piece:
+        return self.pieces.get(key) or self.pieces.setdefault(key, Piece(kind))
+
+    @property
+    def calls(self) -> list[Piece]:
+        return [piece for piece in self.pieces.values() if piece.kind == "call"]
+
+    def extend(self, piece: Piece, text: str) -> None:
+        text, piece.half = piece.half + text, ""
+        if not text.isascii():
+            if "\ud800" <= text[-1] <= "\udbff":
+                text, piece.half = text[:-1], text[-1]
+            text = _whole_characters(text)
+        piece.chunks.append(text)
+        piece.size += len(text)
+        if piece.kind == "call":
+            self._emit(CallStreamed(tool=_whole_characters(piece.name), characters=piece.size))
+        elif text:
+            self._emit(TextStreamed(text=text) if piece.kind == "text" else ReasoningStreamed(text=text))
+
+    def settle(self, piece: Piece, text: str) -> None:
+        """Take the server's final word on a piece, and show whatever of it was not streamed."""
+        streamed = piece.text
+        if not text.startswith(streamed):
+            piece.chunks = [_whole_characters(text)]
+        elif text != streamed:
+            piece.half = ""
+            self.extend(piece, text[len(streamed) :])
+
+    def end_without_reason(self) -> None:
+        """The stream is over. If the server did not say why, only whole arguments show that no call was cut."""
+        if self.pieces and all(parsed_object(call.text) is not None for call in self.calls):
+            self.stop = self.stop or "done"
+
+    def message(self, model: str, used_ids: Collection[str]) -> AssistantMessage:
+        parts: list[Text | Reasoning | ToolCall] = []
+        taken = set(used_ids)
+        for piece in self.pieces.values():
+            text, native = piece.text, _storable(piece.native) if piece.native else None
+            if piece.kind == "text" and text:
+                parts.append(Text(text=text, native=native))
+            elif piece.kind == "reasoning" and (text or native):
+                parts.append(Reasoning(text=text, native=native))
+            elif piece.kind == "call" and self.stop != "refused":  # a filter may have stopped it half-way
+                usable = piece.id and piece.id.isprintable() and piece.id not in taken
+                call_id = piece.id if usable else f"call_{secrets.token_hex(12)}"
+                taken.add(call_id)
+                arguments = text if text.strip() or self.stop == "length" else "{}"
+                parts.append(
+                    ToolCall(id=call_id, name=_whole_characters(piece.name), arguments=arguments, native=native)
+                )
+        return AssistantMessage(parts=tuple(parts), model=model, stop=self.stop or "length", usage=self.usage)
+
+
+def _storable(native: Json) -> Json | None:
+    return parsed_object(_whole_characters(json.dumps(native, ensure_ascii=False)))
+
+
+def _whole_characters(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

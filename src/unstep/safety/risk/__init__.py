@@ -1,0 +1,1 @@
+"""Scores what a step would do, without running any of it."""

@@ -1,0 +1,56 @@
+"""What scoring collects on its way through a step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from unstep.config.settings import Permissions
+from unstep.core.approval import Score
+
+
+class CommandWords(NamedTuple):
+    """One program with its arguments, as the user's rules see it."""
+
+    words: tuple[str, ...]
+    operands: tuple[str, ...] = ()  # the words that the program's rule knows are neither options nor their values
+
+
+class Finding(NamedTuple):
+    score: Score
+    reason: str = ""
+    kind: str = ""  # the allow rule that covers it and little else; none if it cannot be remembered
+    network: bool = False
+    outside: tuple[str, ...] = ()  # paths that, once captured, make it undoable
+    commands: tuple[CommandWords, ...] = ()  # the command that does it, after those that led there
+
+
+class Access(NamedTuple):
+    """A path or a host that a step uses, for the user's rules to match."""
+
+    action: str  # read, write, remove (a path and all below it), fetch or mcp
+    target: str
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.commands: list[CommandWords] = []
+        self.accesses: list[Access] = []
+
+
+class Unreadable(Exception):
+    """A command does not parse, or is past a limit. The message is a reason to show."""
+
+
+@dataclass(frozen=True)
+class ScoringContext:
+    root: Path
+    env: Mapping[str, str]  # the environment that commands will get
+    uncovered: tuple[str, ...] = ()  # project-relative paths that undo does not cover
+    protected: tuple[Path, ...] = ()  # the undo store and the agent's settings
+    writable: tuple[Path, ...] = ()  # folders that the user's settings add to the sandbox
+    permissions: Permissions = field(default_factory=Permissions.model_construct)
+    named_hosts: frozenset[str] = frozenset()  # hosts that the user typed in a prompt
+    stage: Path | None = None  # in review mode, what is under root is read from here
+    own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on, in its private loopback

@@ -1,0 +1,184 @@
+"""What it means to read, write or remove a path, by where the path lies."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from unstep.core.approval import Score
+from unstep.safety import known_paths
+from unstep.safety.risk.disk import MAX_ENTRIES, Disk, is_pattern, real, within
+from unstep.safety.risk.findings import Finding, ScoringContext
+from unstep.safety.risk.unknowns import is_exact, shown
+
+_HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/.*)$|/proc/self/fd/")
+_DISK_DEVICE = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop|k?mem$)|/proc/sysrq-trigger")
+_SYSTEM_FOLDER = re.compile(
+    r"(/private)?/(bin|boot|dev|etc|home|lib(32|64)?|opt|root|sbin|srv|sys|usr(/(s?bin|lib|lib64|local))?|var(/lib)?"
+    r"|Applications|Library|System|Users|Volumes)$"
+)
+_PROCESS_SECRETS = re.compile(r"/proc/[^/]+/environ")  # the agent's own holds the model's key
+_AGENT_SETTINGS = (".unstep", ".mcp.json")
+_SAVED_KEYS = re.compile(r"key|credential|secret|token|auth", re.I)
+_EVERYTHING = re.compile(r"(/(\.?\*+(\.\*)?|\.\[[!^]\.\]\*|[\ufdd0\ufdd2]))+$")
+_MOST_CAPTURED = 200
+_UNDOABLE = Finding(Score.UNDOABLE)
+
+
+class _Places(NamedTuple):
+    home: str
+    temporary: tuple[str, ...]
+    caches: tuple[str, ...]
+    credentials: tuple[str, ...]
+
+
+@lru_cache(maxsize=4)
+def _places(variables: frozenset[tuple[str, str]]) -> _Places:
+    env = dict(variables)
+    lists = (known_paths.temporary_folders(env), known_paths.package_caches(env), known_paths.credential_files(env))
+    return _Places(
+        known_paths.home_folder(env).as_posix(), *(tuple(path.as_posix() for path in each) for each in lists)
+    )
+
+
+class PathRules:
+    def __init__(self, scope: ScoringContext) -> None:
+        self.scope = scope
+        self.root = real(scope.root)
+        self.disk = Disk(self.root, scope.stage)
+        self._places = _places(frozenset(scope.env.items()))
+        self.home = self._places.home
+
+    def locate(self, path: str, *, follow: bool = True) -> list[str]:
+        """The real paths that an absolute path or a glob stands for. A glob stays in the list, first."""
+        found = [self.disk.resolve(path, follow=follow)]
+        if is_pattern(path) and "**" not in path:
+            found += (self.disk.resolve(each, follow=follow) for each in self.disk.matches(path))
+        return list(dict.fromkeys(found))
+
+    def reading(self, path: str, *, deep: bool = False) -> Finding | None:
+        """`deep` is for programs that read everything below a folder."""
+        if within(path, self.root) and not within(self.home, self.root) and not self._is_protected(path):
+            return None
+        secret = any(within(path, each) for each in self._places.credentials)
+        if deep and not secret and path != self.root:
+            below = (*self._places.credentials, *filter(self._holds_keys, self._protected))
+            secret = any(within(each, path) and self.disk.exists(each) for each in below)
+        secret = secret or _PROCESS_SECRETS.match(path) is not None
+        if self._is_protected(path):
+            secret = _SAVED_KEYS.search(path.rpartition("/")[2]) is not None or (deep and self._holds_keys(path))
+        if not secret or known_paths.is_public(self.scope.root / path):
+            return None
+        return Finding(Score.IRREVERSIBLE, f"reads {self.name(path)}, which holds credentials", _kind("read", path))
+
+    def changing(self, paths: list[str], *, tree: bool = False, verb: str = "writes") -> list[Finding]:
+        """`paths` come from `locate`. `tree` means that all below them goes too, as with `rm -r`."""
+        findings = [self._changing(path, tree, verb) for path in paths]
+        if len(findings) > 1 and findings[0].score == Score.IRREVERSIBLE and not within(paths[0], self.root):
+            # A glob outside the project is one finding, which its matches make capturable.
+            matched = [each for each in findings[1:] if each.score >= Score.IRREVERSIBLE]
+            whole = all(each.outside for each in matched) and len(matched) <= _MOST_CAPTURED
+            outside = tuple(path for each in matched for path in each.outside) if whole else ()
+            findings = [findings[0]._replace(outside=outside), *(f for f in matched if f.score == Score.CATASTROPHIC)]
+        return list(dict.fromkeys(findings))
+
+    def is_free(self, path: str) -> bool:
+        """Whether a step may change it without asking."""
+        return self._changing(path, False, "").score < Score.IRREVERSIBLE
+
+    def name(self, path: str) -> str:
+        """A path as the user would write it."""
+        if within(path, self.root) and path != self.root:
+            return shown(path[len(self.root) :].lstrip("/"))
+        return shown("~" + path[len(self.home) :] if within(path, self.home) and self.home != "/" else path)
+
+    @cached_property
+    def at_risk(self) -> tuple[str, ...]:
+        """The uncovered paths that nothing would make again."""
+        lost = (each for each in self.scope.uncovered if not known_paths.is_rebuildable(each))
+        return tuple(f"{self.root}/{each.strip('/')}" for each in lost)
+
+    def _changing(self, path: str, tree: bool, verb: str) -> Finding:
+        if _HARMLESS_DEVICE.match(path):
+            return Finding(Score.READS)
+        whole = (_EVERYTHING.sub("", path) or "/") if tree else path
+        if loss := self._catastrophe(whole, tree):
+            return Finding(Score.CATASTROPHIC, f"{verb} {loss}")
+        if within(path, self.root):
+            return self._changing_project(path, tree, verb)
+        if self._is_scratch(whole, tree):
+            return _UNDOABLE
+        reason = f"{verb} {self.name(path)}, outside the project"
+        capturable = is_exact(path) and not is_pattern(path) and not path.startswith(("/dev/", "/proc/", "/sys/"))
+        outside = (os.path.normpath(self._first_made(path)),) if capturable and not within(self.root, path) else ()
+        sweeping = within(self.home, path) or within(self.root, path)  # a rule covers all below its path
+        return Finding(Score.IRREVERSIBLE, reason, "" if sweeping else _kind("write", path), outside=outside)
+
+    def _first_made(self, path: str) -> str:
+        """The path, or the highest folder that would be made on the way to it."""
+        parent = path.rpartition("/")[0]
+        return path if "/" not in parent or os.path.lexists(parent) else self._first_made(parent)
+
+    def _catastrophe(self, path: str, tree: bool) -> str:
+        if _DISK_DEVICE.match(path):
+            return f"the device {shown(path)}"
+        if tree and within(self.home, path):
+            return "the whole home folder" if path == self.home else f"everything in {path}"
+        if tree and _SYSTEM_FOLDER.match(path):
+            return f"the system folder {path}"
+        if self._is_protected(path) or (tree and any(within(each, path) for each in self._protected)):
+            return "the undo store or the agent's own settings"
+        return ""
+
+    def _changing_project(self, path: str, tree: bool, verb: str) -> Finding:
+        name = self.name(path)
+        if name.partition("/")[0] in _AGENT_SETTINGS:
+            return Finding(Score.IRREVERSIBLE, f"{verb} {name}, which configures the agent", _kind("write", path))
+        for lost in self.at_risk:
+            if within(path, lost) or (tree and self._reaches(path, lost)):
+                reason = f"{verb} {self.name(lost)}, which undo does not cover"
+                return Finding(Score.IRREVERSIBLE, reason, _kind("write", path))
+        return _UNDOABLE
+
+    def _reaches(self, path: str, lost: str) -> bool:
+        """Whether `path`, in which `**` is any depth, names `lost`, a folder above it or something in it."""
+        folder, deep, name = path.partition("/**/")
+        if not deep:
+            return within(lost, _EVERYTHING.sub("", path) if not is_exact(path) else path)
+        if not within(lost, folder):
+            return False
+        names = lost[len(folder) :].split("/")
+        for _, folders, files in os.walk(lost):
+            names += folders + files
+            if len(names) > MAX_ENTRIES:
+                return True
+        return any(fnmatchcase(each, name) for each in names)
+
+    def _is_scratch(self, path: str, tree: bool) -> bool:
+        if tree and within(self.root, path):
+            return False
+        if any(within(path, real(each)) for each in self.scope.writable):
+            return True
+        if any(within(path, each) for each in self._places.caches):
+            return not tree and not any(within(path, each) for each in self._places.credentials)
+        folder = max((each for each in self._places.temporary if within(path, each)), key=len, default=None)
+        if folder is None or (tree and path.partition("/**/")[0] == folder):
+            return False
+        # A home or a project under /tmp is no more disposable for that, and neither are the project's neighbours.
+        kept = (self.home, self.root.rpartition("/")[0])
+        return not any(within(path, each) and within(each, folder) and each != folder for each in kept)
+
+    def _is_protected(self, path: str) -> bool:
+        return any(within(path, each) for each in self._protected)
+
+    def _holds_keys(self, folder: str) -> bool:
+        return any(_SAVED_KEYS.search(name) for name in self.disk.names(folder))
+
+    @cached_property
+    def _protected(self) -> tuple[str, ...]:
+        return tuple(real(each) for each in self.scope.protected)
+
+
+def _kind(action: str, path: str) -> str:
+    return f"{action}({path})" if is_exact(path) and not is_pattern(path) else ""

@@ -1,0 +1,58 @@
+"""Decides what scores a program: its own text, a handler, its rule, or a guess."""
+
+import re
+from importlib import import_module
+
+from unstep.core.approval import Score
+from unstep.safety.risk.disk import is_pattern, within
+from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.guessing import guess_unknown
+from unstep.safety.risk.programs.judging import judge
+from unstep.safety.risk.unknowns import DOWNLOADED, is_exact
+
+_INSTALLED = re.compile(r"/(node_modules|\.?venv|vendor|\.tox)/")
+
+
+def dispatch(call: Call) -> str | None:
+    if DOWNLOADED in call.name:
+        call.irreversible("runs code straight from the network", kind="", bare=True)
+    elif not is_exact(call.name) or is_pattern(call.name):
+        call.unresolved("runs a command that is not known until then")
+    elif "/" in call.words[0] and _is_local(call):
+        return _local_program(call)
+    elif call.is_known:
+        return by_rule(call)
+    else:
+        guess_unknown(call)
+    return None
+
+
+def by_rule(call: Call) -> str | None:
+    if call.words[1:] in (("--help",), ("--version",)):
+        return None
+    module, _, function = call.rule.table.get("handler", "").partition(".")
+    if not module:
+        return judge(call)
+    output: str | None = getattr(import_module(f"unstep.safety.risk.programs.{module}"), function)(call)
+    return output
+
+
+def _is_local(call: Call) -> bool:
+    """Whether a program named by its path is somebody's script or build, not the one that its name suggests."""
+    path = call.folder(call.words[0])
+    return not call.is_known or within(path, call.path_rules.root) or call.path_rules.is_free(path)
+
+
+def _local_program(call: Call) -> str | None:
+    from unstep.safety.risk.programs.scripts import run_file
+
+    path = call.which(call.words[0])
+    generated = call.rule.table.get("generated") or _INSTALLED.search(path) is not None
+    if (not generated or path in call.disk.written) and (output := run_file(call, call.words)) is not None:
+        return output
+    if not call.is_known:
+        guess_unknown(call)
+        return None
+    if not generated:
+        call.note(Score.OPAQUE, f"{call.words[0]} is not checked", call.exactly)
+    return by_rule(call)

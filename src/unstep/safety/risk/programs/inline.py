@@ -1,0 +1,145 @@
+"""Finds the plainly destructive calls in a few lines of Python, JavaScript, Ruby, Perl or PHP.
+
+This is a search, not a parser: whatever it misses is left to the sandbox.
+"""
+
+import re
+import shlex
+
+from unstep.core.approval import Score
+from unstep.safety.risk.disk import MAX_FILE_BYTES
+from unstep.safety.risk.findings import Unreadable
+from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.sql import changes_data
+from unstep.safety.risk.unknowns import NAME, UNKNOWN
+
+_STRING = re.compile(
+    r'"""(.*?)"""|\'\'\'(.*?)\'\'\'|"((?:\\.|[^"\\\n])*)"|\'((?:\\.|[^\'\\\n])*)\'|`((?:\\.|[^`\\])*)`|(?<!\S)#[^\n]*',
+    re.S,
+)
+# In the patterns below, §3 stands for the fourth string of the code.
+_HOME = r"(?:\w+\.)*(?:Path\.home\(\)|homedir\(\)|Dir\.home|env\.HOME)|require\(§\d+\)\.homedir\(\)"
+_PATH_CALL = r"(?:\w+\.)*(?:expanduser|expandvars|expand_path|Path|join|resolve|str|glob)\s*\(?\s*"
+_PATH = rf"(?:{_PATH_CALL}){{0,4}}(?P<path>(?:{_HOME}|[rf]?§\d+|\w+)(?:\s*[/+]\s*§\d+)*)"
+_ASSIGNING = re.compile(rf"\b(\w+)\s*=\s*{_PATH}")
+_REMOVING = re.compile(
+    r"\b(?:rmtree|os\.remove|removedirs|unlink(?:Sync)?|rmdir(?:Sync)?|rmSync|fs\.rm|promises\.rm|rimraf(?:\.sync)?"
+    rf"|removeSync|Deno\.remove|rm_rf|rm_r|rm_f|FileUtils\.rm|File\.delete|remove_tree)\b\s*\(?\s*{_PATH}"
+)
+_WRITING = re.compile(
+    rf"\b(?:(?:write|append)(?:Text)?File(?:Sync)?|File\.write|file_put_contents|makedirs|mkdirSync)\s*\(\s*{_PATH}"
+)
+_OPENING = re.compile(rf"\bopen\s*\(\s*{_PATH}\)*\s*(?:,\s*(?:mode\s*=\s*)?§(?P<mode>\d+))?")
+_READING = re.compile(rf"\b(?:readFile(?:Sync)?|File\.read|file_get_contents)\s*\(\s*{_PATH}")
+_PATH_METHOD = re.compile(
+    rf"(?<![\w.]){_PATH}\)*(?:\.expanduser\(\))?\.(?P<method>unlink|rmdir|write_text|write_bytes|touch|mkdir|read_text)\("
+)
+_COPYING = re.compile(
+    rf"\b(?:shutil\.(?:copy\w*|move)|os\.(?:rename|replace)|(?:copyFile|rename|cp)Sync)\([^,]+,\s*{_PATH}"
+)
+_RUNNING = re.compile(
+    r"\b(?:system|popen|Popen|subprocess\.\w+|check_call|check_output|exec(?:File)?Sync|(?<![/)]\.)exec|spawn(?:Sync)?|shell_exec"
+    r"|passthru)\s*\(?\s*\[?\s*((?:[rf]?§\d+[\s,\[]*)+)(\+)?"
+)
+_SENDING = re.compile(
+    r"\b(?:requests|httpx|axios|got|session|client|Net::HTTP|HTTParty|Faraday)\.(?:post|put|patch|delete)\b"
+    r"|\bsmtplib\b|\bnodemailer\b|\bsend_?[mM]ail\(|\burl(?:open|lib\.request\.Request)\(.*\bdata\s*="
+    r"|\.(?:delete_(?:object|bucket|table|stack)s?|put_(?:object|item)|upload_(?:file|folder)|terminate_instances"
+    r"|push_to_hub|flushall|flushdb|drop_database|dropDatabase|delete_many|deleteMany|drop_all)\("
+)
+_KILLING = re.compile(r"\b(?:os|process|Process)\.kill(?:pg)?\(\s*-?\d")
+_METHOD = re.compile(r"\bmethod\s*[:=]\s*§(\d+)")
+_FETCHING = re.compile(r"\b(?:requests|httpx|axios|https?)\.(?:get|head)\(|\burlopen\(|\burlretrieve\(|\bfetch\(")
+_SERVER_DATABASE = re.compile(r"\b(?:psycopg2?|asyncpg|pymysql|MySQLdb|mysql\.connector|pyodbc)\b")
+_RECORDS = re.compile(
+    r"\.(?:delete|destroy|update|create|save|bulk_create|truncate|insert)(?:_all|!)?(?![\w])|::(?:truncate|create|destroy)\("
+    r"|->(?:delete|update|save|truncate|insert)\(|\b(?:delete_all|insert_all|update_all)\b"
+)
+
+
+def examine_code(call: Call, source: str) -> None:
+    if len(source) > MAX_FILE_BYTES:
+        raise Unreadable("its code is too long to check")
+    code = _Code(call, source)
+    for match in _REMOVING.finditer(code.outline):
+        if path := code.path(match):
+            call.remove(path)
+    for match in (*_WRITING.finditer(code.outline), *_COPYING.finditer(code.outline)):
+        call.write(code.path(match))
+    for match in _READING.finditer(code.outline):
+        call.read(code.path(match))
+    for match in _OPENING.finditer(code.outline):
+        writing = match["mode"] and re.search("[wax+]", code.strings[int(match["mode"])])
+        (call.write if writing else call.read)(code.path(match))
+    for match in _PATH_METHOD.finditer(code.outline) if "Path" in code.outline else ():
+        (call.read if match["method"] == "read_text" else call.write)(code.path(match))
+    if _KILLING.search(code.outline):
+        call.irreversible("ends a process that this command did not start")
+    _commands(call, code)
+    _requests(call, code)
+
+
+def changes_records(source: str) -> bool:
+    """For a framework's console, where the application's database is one call away."""
+    return _RECORDS.search(source) is not None or source.strip() == UNKNOWN
+
+
+class _Code:
+    def __init__(self, call: Call, source: str) -> None:
+        self.home = call.path_rules.home
+        self.strings: list[str] = []
+        self.backquoted: list[str] = []
+        self.outline = _STRING.sub(self._set_aside, source.replace("§", ""))
+        self._assigned = {match[1]: match["path"] for match in _ASSIGNING.finditer(self.outline)}
+
+    def _set_aside(self, match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return ""
+        self.strings.append(match[match.lastindex])
+        self.backquoted += [match[5]] if match[5] else []
+        return f"§{len(self.strings) - 1}"
+
+    def path(self, match: re.Match[str]) -> str:
+        """Empty if the code computes it."""
+        expression = match["path"]
+        if re.fullmatch(r"\w+", expression):
+            expression = self._assigned.get(expression, "")
+        home = re.match(_HOME, expression)
+        if not home and not re.match(r"[rf]?§", expression):
+            return ""
+        pieces = [self.strings[int(index)] for index in re.findall(r"§(\d+)", expression[home.end() if home else 0 :])]
+        path = "/".join([self.home, *pieces] if home else pieces)
+        return re.sub(r"\$?\{[^}]*\}", NAME, re.sub(r"^(~|\$HOME|\$ENV\{HOME\})(?=/|$)", lambda _: self.home, path))
+
+
+def _commands(call: Call, code: _Code) -> None:
+    sources = list(code.backquoted) if call.name in ("perl", "ruby", "php") else []
+    for listed, continued in _RUNNING.findall(code.outline):
+        words = [code.strings[int(index)] for index in re.findall(r"§(\d+)", listed)]
+        sources.append(shlex.join(words) if len(words) > 1 else words[0] + (UNKNOWN if continued else ""))
+    for source in sources:
+        try:
+            call.shell(source, state=call.task(call.name))
+        except Unreadable:  # `exec` and `system` also take things other than shell commands
+            call.opaque()
+
+
+def _requests(call: Call, code: _Code) -> None:
+    methods = {code.strings[int(index)].upper() for index in _METHOD.findall(code.outline)}
+    addressed = any(text.startswith(("http://", "https://")) for text in code.strings)
+    sending = _SENDING.search(code.outline)
+    if sending and re.match(r"session|client", sending[0]) and not addressed:  # a test client, or an ORM's session
+        sending = None
+    if sending or (addressed and methods & {"POST", "PUT", "PATCH", "DELETE"}):
+        call.irreversible("sends a request that changes something")
+    elif _SERVER_DATABASE.search(code.outline):
+        statements = (text for text in code.strings if re.match(r"\s*[A-Za-z]+\s+\w", text))
+        if any(map(changes_data, statements)):
+            call.irreversible("changes a database")
+        call.note(Score.UNDOABLE, network=True)
+    elif _FETCHING.search(code.outline) and addressed:
+        from unstep.safety.risk.programs.http import note_download
+
+        for text in code.strings:
+            if text.startswith(("http://", "https://")):
+                note_download(call, text)

@@ -1,0 +1,126 @@
+"""Scores a step before it runs, and applies the user's rules to the score."""
+
+from pathlib import Path
+
+from unstep.core.approval import Risk, Score
+from unstep.core.effects import CallsServer, Effect, Fetches, Reads, Runs, Writes
+from unstep.core.text import one_line
+from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContext
+from unstep.safety.risk.path_rules import PathRules
+from unstep.safety.risk.permissions import parse_rule
+
+__all__ = ["ScoringContext", "score"]
+
+_MOST_REASONS = 6
+_MOST_RULES = 8
+
+
+def score(effect: Effect, scope: ScoringContext) -> Risk:
+    """Never raises: a step that cannot be scored asks."""
+    try:
+        path_rules, found = PathRules(scope), Findings()
+        _examine(effect, path_rules, found)
+        return _verdict(found, path_rules)
+    except Exception as error:
+        return Risk(score=Score.IRREVERSIBLE, reasons=(f"it could not be checked ({type(error).__name__})",), ask=True)
+
+
+def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
+    match effect:
+        case Reads(path):
+            _reads(path, path_rules, found)
+        case Writes(path):
+            _writes(path, path_rules, found)
+        case Runs():
+            _runs(effect, path_rules, found)
+        case Fetches(url):
+            _fetches(url, path_rules.scope, found)
+        case CallsServer(server, tool, read_only):
+            found.accesses.append(Access("mcp", f"{server}/{tool}"))
+            if not read_only:
+                reason = f"{tool} runs on the MCP server {server}, outside the sandbox"
+                found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"mcp({server}/{tool})"))
+
+
+def _reads(path: Path, path_rules: PathRules, found: Findings) -> None:
+    target = path_rules.disk.resolve(path.as_posix())
+    found.accesses += (Access("read", target), Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    if finding := path_rules.reading(target):  # the search tools pass over the credentials below a folder
+        found.findings.append(finding)
+
+
+def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
+    target = path_rules.disk.resolve(path.as_posix())
+    found.accesses += (Access("write", target), Access("write", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    for finding in path_rules.changing([target]):
+        found.findings.append(finding._replace(kind=finding.kind or f"write({target})"))
+
+
+def _runs(effect: Runs, path_rules: PathRules, found: Findings) -> None:
+    from unstep.safety.risk.shell.interpreter import Interpreter
+
+    Interpreter(path_rules, found).examine(effect.command, effect.cwd)
+    if effect.unconfined:
+        command = effect.command.strip()
+        kind = "" if "*" in command or "\n" in command else f"unsandboxed({command})"
+        found.accesses.append(Access("unsandboxed", command))
+        # The rule for leaving the sandbox names the whole command, so its opaque parts need none of their own.
+        found.findings[:] = (each for each in found.findings if each.score != Score.OPAQUE)
+        found.findings.append(Finding(Score.IRREVERSIBLE, "runs outside the sandbox", kind, network=True))
+
+
+def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
+    from unstep.safety.risk.addresses import address_of
+
+    address = address_of(url)
+    target = f"{address.host}:{address.port}" if address.port else address.host
+    found.accesses.append(Access("fetch", target))
+    own = address.reach == "loopback" and address.port in scope.own_ports
+    if not address.host:
+        found.findings.append(Finding(Score.IRREVERSIBLE, "the address names no host", network=True))
+    elif address.reach == "public" or own or address.is_among(scope.named_hosts):
+        found.findings.append(Finding(Score.READS, network=True))
+    else:
+        reason = f"{address.host} is a {address.reach} address that you did not name"
+        found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"fetch({target})", network=True))
+
+
+def _verdict(found: Findings, path_rules: PathRules) -> Risk:
+    permissions = path_rules.scope.permissions
+    findings = found.findings
+    worst = max((finding.score for finding in findings), default=Score.READS)
+    grave = [finding for finding in findings if finding.score >= Score.IRREVERSIBLE]
+    denying = [text for text in permissions.deny if parse_rule(text).catches(found, path_rules)]
+    asking = [text for text in permissions.ask if parse_rule(text).catches(found, path_rules)]
+
+    # An approved step leaves the sandbox whole, so the opaque programs chained to it need a rule as well.
+    least = Score.OPAQUE if grave else max(worst, Score.UNDOABLE)
+    needing = [finding for finding in findings if finding.score >= least]
+    allowing = [parse_rule(text) for text in permissions.allow]
+    unmet = [each for each in needing if not any(rule.allows(each, path_rules) for rule in allowing)]
+    negotiable = worst < Score.CATASTROPHIC and not denying and not asking
+    allowed = negotiable and bool(needing) and not unmet
+    kinds = tuple(dict.fromkeys(finding.kind for finding in unmet or needing))
+    memorable = negotiable and len(kinds) <= _MOST_RULES and all(kind and "*" not in kind for kind in kinds)
+
+    reasons = [f"the rule “{text}” denies it" for text in denying] + [f"the rule “{text}” asks" for text in asking]
+    telling = grave or [finding for finding in findings if finding.score == worst]
+    reasons += (finding.reason for finding in sorted(telling, key=lambda each: -each.score) if finding.reason)
+    return Risk(
+        score=worst,
+        reasons=_shortened(reasons),
+        network=any(finding.network for finding in findings),
+        outside=tuple(dict.fromkeys(path for finding in grave for path in finding.outside)),
+        only_outside=worst == Score.IRREVERSIBLE and all(finding.outside for finding in needing),
+        allow_rules=kinds if memorable else (),
+        allowed=allowed,
+        denied=bool(denying),
+        ask=bool(denying or asking or (grave and not allowed)),
+    )
+
+
+def _shortened(reasons: list[str]) -> tuple[str, ...]:
+    distinct = list(dict.fromkeys(one_line(reason, 200) for reason in reasons))
+    if len(distinct) > _MOST_REASONS:
+        distinct[_MOST_REASONS - 1 :] = [f"and {len(distinct) - _MOST_REASONS + 1} more"]
+    return tuple(distinct)

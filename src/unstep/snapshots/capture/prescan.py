@@ -1,0 +1,62 @@
+"""The quick half of a large scan: which folders are just as the stat cache has them?"""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+
+from unstep.snapshots.attributes import Owner, current_user, owner_of, read_xattrs
+from unstep.snapshots.capture.folder import STAMP_SIZE, Folder, stamp_of, stamps_of
+from unstep.snapshots.capture.workers import WorkerPool, workers_for
+from unstep.snapshots.storage.scratch import Scratch
+from unstep.snapshots.walker import ANYWHERE
+
+_WORTH_A_PRESCAN = 500
+_FILES_FOR_A_FOLDER = 5  # that take as long to look at
+_WIDEST = 5_000  # a wider folder is too costly to look at twice
+
+
+def _digest(stamp: bytes, owner: str, xattrs: str, names: list[str], stamps: Iterable[bytes]) -> bytes:
+    return hashlib.sha1(stamp + os.fsencode("\0".join([owner, xattrs, *names, ""])) + b"".join(stamps)).digest()
+
+
+def _as_cached(folder: Folder) -> bytes:
+    stamps = folder.files | {name: inner.stamp for name, inner in folder.folders.items()}
+    names = sorted(stamps)
+    ordered = [stamps[name][:STAMP_SIZE] for name in names]
+    return _digest(folder.stamp, folder.attributes.owner, folder.attributes.xattrs, names, ordered)
+
+
+def _as_it_is(location: str, user: Owner) -> bytes:
+    with closing(ANYWHERE.open_folder(location)) as place:
+        info, names = place.stat(), sorted(place.names())
+        lstat, prefix, descriptor = os.lstat, place.prefix, place.fd
+        stamps = stamps_of([lstat(prefix + name, dir_fd=descriptor) for name in names])
+        return _digest(stamp_of(info), owner_of(info, user), read_xattrs(descriptor), names, stamps)
+
+
+def _look(locations: Iterator[str], progress: Callable[[], None] = lambda: None) -> dict[str, bytes]:
+    digests, user = {}, current_user()
+    for location in locations:
+        progress()
+        with suppress(OSError):  # the scan will meet it again, and knows what it means
+            digests[location] = _as_it_is(location, user)
+    return digests
+
+
+def unchanged_folders(
+    root: Folder, locate: Callable[[str], str], scratch: Scratch, progress: Callable[[], None]
+) -> set[Folder]:
+    """Those whose own attributes, names and stamps all match. It says nothing of what their subfolders hold."""
+    if root.count < _WORTH_A_PRESCAN:
+        return set()
+    known = (f for f in root.everything() if f.listed and not f.fresh and len(f.files) <= _WIDEST)
+    folders = {locate(folder.path): folder for folder in known}
+    with WorkerPool(
+        workers_for(root.count + _FILES_FOR_A_FOLDER * len(folders)), _look, list(folders), scratch
+    ) as pool:
+        cached = {location: _as_cached(folder) for location, folder in folders.items()}
+        found = _look(pool.own_share(), progress)
+        for digests in pool.results(progress):
+            found |= digests
+    return {folder for location, folder in folders.items() if found.get(location) == cached[location]}

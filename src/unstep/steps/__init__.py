@@ -1,0 +1,1 @@
+"""Running one step: approval, snapshots, the sandbox and hooks."""

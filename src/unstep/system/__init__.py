@@ -1,0 +1,1 @@
+"""Plumbing that any program needs, once each."""

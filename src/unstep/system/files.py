@@ -1,0 +1,43 @@
+"""Writing and removing Unstep's own files."""
+
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from unstep.core.errors import UnstepError
+from unstep.system.folders import make_private
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """All or nothing, and synced. A new file is private. A symlink, as dotfile managers make, stays one."""
+    target = Path(os.path.realpath(path))
+    descriptor, partial = tempfile.mkstemp(dir=make_private(target.parent), prefix=f".{target.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if target.exists():
+            shutil.copymode(target, partial)
+        os.replace(partial, target)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def erase(folder: Path) -> None:
+    """Remove a folder, though it holds copies of read-only files and folders."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(stat.S_IRWXU)
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        raise UnstepError(f"Cannot remove {folder}: {error.strerror}.", hint="Remove it by hand.") from error

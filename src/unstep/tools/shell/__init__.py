@@ -1,0 +1,1 @@
+"""The `bash` and `job` tools, and the processes behind them."""

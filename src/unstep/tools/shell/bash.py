@@ -1,0 +1,108 @@
+"""The `bash` tool."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
+
+from unstep.core.effects import Effect, Runs
+from unstep.core.errors import ToolError
+from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.shell.job_tool import job_report
+from unstep.tools.shell.launch import command_file, final_folder, shell_launch
+from unstep.tools.shell.process import Finished, run_process
+from unstep.tools.workspace import Workspace
+
+DEFAULT_SECONDS = 120
+LONGEST_SECONDS = 3600
+KEPT_SPILLS = 20
+
+
+class Bash(Tool):
+    """Run a bash command. The working directory persists; variables do not. No terminal or stdin."""
+
+    name: ClassVar[str] = "bash"
+
+    command: str
+    timeout: float | None = Field(None, description=f"Seconds, default {DEFAULT_SECONDS}")
+    background: bool = Field(False, description="Keep running as a job (servers, watchers)")
+    unsandboxed: bool = Field(False, description="Only after the sandbox blocked it; asks the user")
+
+    def title(self) -> str:
+        return self.command
+
+    def effect(self, workspace: Workspace) -> Effect:
+        return Runs(self.command, workspace.cwd, unconfined=self.unsandboxed, background=self.background)
+
+    async def run(self, step: StepContext) -> Output:
+        workspace = step.workspace
+        if moved := _leave_missing_folder(workspace):
+            # The command was written, and scored, for the other folder: `rm -rf *` must not run in its parent.
+            raise ToolError(f"{moved} The command was not run.", hint="Send it again if it suits that folder.")
+        launch = shell_launch(workspace.for_commands(workspace.cwd), workspace.env, background=self.background)
+        with command_file(self.command) as script:
+            if self.background:
+                job = await workspace.jobs.start(self.command, step.confine(launch), script, step.stream)
+                return job_report(job, job.take_output())
+            with _spill(step) as spill:
+                finished = await run_process(
+                    step.confine(launch), timeout=self._seconds(), stream=step.stream, spill=spill, stdin=script
+                )
+            moved = _follow(workspace, final_folder(script))
+        notes = "".join(f"\n[{note}]" for note in (self._ending(finished), moved) if note)
+        failed = finished.timed_out or finished.exit_status != 0
+        text = finished.output.rstrip("\n") or "(no output)"
+        return Output(text + notes, failed=failed, exit_status=finished.exit_status)
+
+    def _seconds(self) -> float:
+        return min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
+
+    def _ending(self, finished: Finished) -> str:
+        if finished.timed_out:
+            return f"Timed out after {self._seconds():g} s and was ended. Give a longer `timeout`, or use `background`."
+        notes = [f"Exit status {finished.exit_status}."] if finished.exit_status else []
+        if finished.stragglers:
+            notes.append("It left processes running, and they were ended. To keep one running, use `background`.")
+        return " ".join(notes)
+
+
+def _follow(workspace: Workspace, folder: Path | None) -> str:
+    """Move to where the shell ended. Says so if that is somewhere new."""
+    before = workspace.cwd
+    if folder and folder != Path(os.path.realpath(workspace.for_commands(before))):
+        workspace.cwd = workspace.from_commands(folder)
+    moved = f"The working directory is now {workspace.cwd}." if workspace.cwd != before else ""
+    return _leave_missing_folder(workspace) or moved
+
+
+def _leave_missing_folder(workspace: Workspace) -> str:
+    """If the working directory has gone, move to its nearest parent and say so."""
+    missing = workspace.cwd
+    for folder in (missing, *missing.parents):
+        if os.path.isdir(on_disk := workspace.on_disk(folder)) and os.access(on_disk, os.X_OK):
+            break
+        if folder == workspace.root:
+            if missing == folder:
+                return ""  # starting the command will name the cause, and undo brings the project back
+            break
+    workspace.cwd = folder
+    return f"{missing} is gone, so the working directory is now {folder}." if folder != missing else ""
+
+
+@contextlib.contextmanager
+def _spill(step: StepContext) -> Iterator[Path]:
+    """Where this step's output goes if it is long. Makes room by removing the oldest."""
+    folder = step.workspace.scratch / "output"
+    with contextlib.suppress(OSError):
+        for old in sorted(folder.iterdir(), key=os.path.getmtime, reverse=True)[KEPT_SPILLS - 1 :]:
+            old.unlink()
+    file = folder / f"step-{step.number}.txt"
+    try:
+        yield file
+    finally:
+        with contextlib.suppress(OSError):
+            if (hidden := step.workspace.secrets.hide_in_bytes(output := file.read_bytes())) != output:
+                file.write_bytes(hidden)

@@ -1,0 +1,156 @@
+"""The agent's side of a command that the spawner runs."""
+
+# ruff: noqa: E402  (the type checker must see the platform before the imports that depend on it)
+
+import asyncio
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+assert sys.platform != "win32"
+
+from unstep.core.launch import Launch
+from unstep.tools.shell.spawner import SpawnRequest
+
+CHUNK = 65536
+LARGEST_PIPE = 1 << 20
+SPAWNER = (
+    "import socket, sys; sys.path.append(sys.argv[1]); from unstep.tools.shell.spawner import serve;"
+    "serve(socket.socket(fileno=0))"
+)
+
+
+def nameless_file(content: bytes) -> IO[bytes]:
+    """In memory where that is possible, so that commands still start on a full disk."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        file: IO[bytes] = open(os.memfd_create("unstep"), "r+b")  # noqa: SIM115
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.flush()
+    os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return file
+
+
+class _Spawner:
+    """Started on first use and again if it dies. It ends when this process does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._channel: socket.socket | None = None
+
+    def send(self, descriptors: list[int]) -> None:
+        with self._lock:
+            if self._channel is not None:
+                try:
+                    socket.send_fds(self._channel, [b"."], descriptors)
+                    return
+                except OSError:
+                    self._channel.close()
+            self._channel = self._start()
+            socket.send_fds(self._channel, [b"."], descriptors)
+
+    def _start(self) -> socket.socket:
+        import subprocess
+
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", SPAWNER, Path(__file__).parents[3]],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
+                start_new_session=True,
+            )
+        threading.Thread(target=process.wait, name="spawner", daemon=True).start()
+        return ours
+
+
+_spawner = _Spawner()
+
+
+def _pickled(launch: Launch) -> bytes:
+    argv = [os.fsencode(argument) for argument in launch.argv]
+    env = {os.fsencode(name): os.fsencode(value) for name, value in launch.env.items()}
+    return pickle.dumps(
+        SpawnRequest(argv, os.fsencode(launch.cwd), env, launch.pass_fds, launch.prepare, launch.background)
+    )
+
+
+class ProcessTree:
+    """A command and every process that it starts."""
+
+    def __init__(self, launch: Launch, stdin: IO[bytes], receive: Callable[[bytes], None]) -> None:
+        self.ended = asyncio.Event()
+        self.exit_status = 128 + signal.SIGKILL
+        self.stragglers = False
+        self.error = ""
+        self._receive = receive
+        self._reported = b""
+        self._loop = asyncio.get_running_loop()
+        with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+            orders, self._orders = _pipe(theirs, ours)
+            self._reports, reports = _pipe(ours, theirs)
+            self._output, output = _pipe(ours, theirs)
+            request = theirs.enter_context(nameless_file(_pickled(launch)))
+            _spawner.send([request.fileno(), orders, reports, stdin.fileno(), output, *launch.pass_fds])
+            self._descriptors = ours.pop_all()
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._output, self._read_output, CHUNK)
+        self._loop.add_reader(self._reports, self._read_report)
+
+    def stop(self, grace: float) -> None:
+        """Ask every process to end, and kill those that are still there after `grace` seconds."""
+        if not self.ended.is_set():
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self._orders, f"{grace}\n".encode())
+
+    def _read_output(self, most: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if chunk := os.read(self._output, most):
+                self._receive(chunk)
+            else:
+                self._loop.remove_reader(self._output)
+
+    def _read_report(self) -> None:
+        chunk = os.read(self._reports, CHUNK)
+        self._reported += chunk
+        lines = self._reported.decode(errors="replace").split("\n")[:-1]
+        reports = {kind: rest for kind, _, rest in (line.partition(" ") for line in lines)}
+        if "exit" in reports:
+            status, stragglers = reports["exit"].split()
+            self.exit_status, self.stragglers = int(status), stragglers == "1"
+        elif chunk:
+            return
+        elif "pid" in reports:  # something killed the supervisor
+            with contextlib.suppress(OSError):
+                os.killpg(int(reports["pid"]), signal.SIGKILL)
+        self.error = reports.get("error", "" if reports else "the process that starts commands has died")
+        self._finish()
+
+    def _finish(self) -> None:
+        try:
+            self._read_output(LARGEST_PIPE)  # one read, with no wait for the end: a stranger may hold the pipe
+        finally:
+            self._loop.remove_reader(self._output)
+            self._loop.remove_reader(self._reports)
+            self._descriptors.close()
+            self.ended.set()
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    """A pipe whose ends are closed by these two owners."""
+    read_end, write_end = os.pipe()
+    reader.callback(os.close, read_end)
+    writer.callback(os.close, write_end)
+    return read_end, write_end
