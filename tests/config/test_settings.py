@@ -57,7 +57,7 @@ def test_the_project_overrides_values_and_adds_to_lists(root, put):
         ("\nmodel = “x”", "line 2, column 9). Use straight quotes"),
         ('model\xa0= "x"', "U+00A0"),
         ('sandbox.writable = ["C:\\Users"]', "single quotes"),
-        ("\0\1\2", "not text"),
+        ("\0\1\2", "it is binary"),
     ],
 )
 def test_an_error_names_the_file_the_key_and_the_fix(root, put, text, said):
@@ -68,7 +68,7 @@ def test_an_error_names_the_file_the_key_and_the_fix(root, put, text, said):
     assert said in str(caught.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])
 def test_settings_are_read_however_they_were_saved(root, put, encoding, ending):
     put(user_settings_path(), f'# mine{ending}model = "café"{ending}'.encode(encoding))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unstep.system.decoding import Encoding
+from unstep.system.decoding import Decoded
 from unstep.system.tasks import in_thread
 from unstep.tools.files import saving
 from unstep.tools.files.splices import rewrite, spliced, with_lf
@@ -26,18 +26,13 @@ EDITS = {
     "line ends changed on purpose": (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
     "unseen blanks at line ends": (b"a \r\nb\t\r\nc \r\n", "a\nb\nc", "a\nB\nc", b"a \r\nB\r\nc \r\n"),
     "an exact match before a loose one": (b"a \nb\na\nb\n", "a\nb", "x", b"a \nb\nx\n"),
-    "a stray nul": (b"a\n'\0'\nb\n", "b", "c", b"a\n'\0'\nc\n"),
     "bom": (b"\xef\xbb\xbfone\n", "one", "1", b"\xef\xbb\xbf1\n"),
     "no final newline": (b"a\nb", "b", "c", b"a\nc"),
     "form feed and line separator": ("a\f\u2028b\n".encode(), "b", "c", "a\f\u2028c\n".encode()),
     "latin-1": (b"# \xa9 me\ncaf\xe9\n", "café", "thé €", b"# \xa9 me\nth\xe9 \x80\n"),
-    "a stray byte in utf-8": (
-        b"\xc3\xa9\xc3\xa9 a\xffb\n",
-        "a\ufffdb",
-        "ü\ufffdc",
-        b"\xc3\xa9\xc3\xa9 \xc3\xbc\xffc\n",
-    ),
-    "declared but still ascii": (b"# coding: latin-1\nx\n", "x", "é", b"# coding: latin-1\n\xe9\n"),
+    "a stray byte in utf-8": (b"\xc3\xa9\xc3\xa9 a\xffb x\n", " x", " y", b"\xc3\xa9\xc3\xa9 a\xffb y\n"),
+    "a comment about encodings": (b"# decoding: latin1\ncafe\n", "cafe", "café", "# decoding: latin1\ncafé\n".encode()),
+    "a page's charset in code": (b"'<meta charset=cp1252>' e", " e", " é", "'<meta charset=cp1252>' é".encode()),
     "bytes that do not round-trip": (
         b"# coding: cp932\n\x87\x90 x \xee\xef\n",
         "≒ x",
@@ -48,8 +43,6 @@ EDITS = {
 }
 SAMPLES = {
     "utf-16": "naïve 日本 😀",
-    "utf-16-le": "naïve",
-    "utf-16-be": "naïve",
     "utf-32": "naïve",
     "cp1252": "“Größe” – ça coûte 5 €",
     "cp1251": "Привет, мир! Это проверка кодировки",
@@ -83,7 +76,7 @@ async def test_text_is_read_and_edited_in_the_files_own_encoding(desk, encoding)
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from(["a", "b", "é", "\n", "\r\n"])).map("".join), st.text("abé\n"))
 def test_any_rewrite_reads_as_the_new_text_and_invents_no_line_end(old, new):
-    result = spliced(old.encode(), Encoding(), list(rewrite(old, new, "\r\n")), "f").decode()
+    result = spliced(old.encode(), Decoded(old), list(rewrite(old, new, "\r\n")), "f").decode()
     assert with_lf(result) == new
     assert result.count("\n") - result.count("\r\n") <= old.count("\n") - old.count("\r\n")
 
@@ -94,6 +87,19 @@ async def test_text_that_the_encoding_cannot_hold_is_refused(desk, tool):
     arguments = {"content": "a → b"} if tool == "write" else {"old_text": "caf", "new_text": "→"}
     assert "cp1252, which cannot hold → (U+2192)" in await desk.refusal(tool, path="f", **arguments)
     assert path.read_bytes() == b"caf\xe9\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("déjà vu x".encode() + b" caf\xe9", "mixes UTF-8 with another encoding"),
+        ("a x".encode("utf-16-le"), "UTF-16 without a byte order mark"),
+    ],
+)
+async def test_an_edit_that_is_not_safe_is_refused_with_its_cause(desk, content, cause):
+    path = desk.put("f", content)
+    assert cause in await desk.refusal("edit", path="f", old_text=" x", new_text=" ü")
+    assert path.read_bytes() == content
 
 
 async def test_write_keeps_line_ends_mark_and_encoding(desk):
@@ -220,9 +226,9 @@ async def test_no_symlink_leads_a_staged_write_to_the_real_project(desk, path):
 def test_a_preview_shows_the_diff_and_writes_nothing(desk):
     path = desk.put("f", "".join(f"{n}\r\n" for n in range(1, 10)))
     (diff,) = desk.parse("edit", path="f", old_text="5", new_text="five").preview(desk.workspace)
-    assert diff.hunks == ("@@ -2,7 +2,7 @@\n 2\n 3\n 4\n-5\n+five\n 6\n 7\n 8\n",)
+    assert diff.hunks == ("@@ -2,7 +2,7 @@\n" + " 2\n 3\n 4\n-5\n+five\n 6\n 7\n 8\n".replace("\n", "\r\n"),)
     (diff,) = desk.parse("write", path="d/g", content="a\n").preview(desk.workspace)
-    assert (diff.path, diff.kind, diff.hunks) == ("d/g", "created", ("@@ -0,0 +1,1 @@\n+a\n",))
+    assert (diff.path, diff.kind, diff.hunks) == ("d/g", "created", ("@@ -0,0 +1 @@\n+a\n",))
     assert "five" not in path.read_text()
     assert os.listdir(desk.root) == ["f"]
 

@@ -10,7 +10,7 @@ from unstep.core.effects import Reads
 from unstep.tools.search import running
 from unstep.tools.search.contents import find_lines
 from unstep.tools.search.names import find_names
-from unstep.tools.search.sieve import sifted
+from unstep.tools.search.ripgrep_filter import prefiltered
 
 RIPGREP = shutil.which("rg")
 needs_ripgrep = pytest.mark.skipif(not RIPGREP, reason="ripgrep is not installed")
@@ -64,7 +64,7 @@ def test_ripgrep_never_changes_the_result(search, odd_files, regex):
 @needs_ripgrep
 def test_ripgrep_spares_python_the_files_that_cannot_match(desk, search, odd_files):
     query = running.query_at(desk.workspace, ".")._replace(ripgrep=RIPGREP)
-    assert list(sifted(["a.py", "utf8.txt", "gone"], r"need\w+", query)) == ["a.py"]
+    assert list(prefiltered(["a.py", "utf8.txt", "gone"], r"need\w+", query)) == ["a.py"]
 
 
 def test_ignore_rules_agree_with_git(desk, search):

@@ -18,6 +18,7 @@ from unstep.core.errors import SnapshotError
 from unstep.core.text import fenced, one_line
 from unstep.history.workbench import Workbench
 from unstep.sessions.entries import Span
+from unstep.system.decoding import decode
 
 
 def agent_text(text: str) -> AgentMessageChunk:
@@ -75,8 +76,8 @@ def _from_snapshots(workbench: Workbench, span: Span, diff: FileDiff) -> list[Co
     old, new = (workbench.project.store.read(snapshot, name) for snapshot in (span.before, span.after))
     if max(len(old or b""), len(new or b"")) > LARGEST_WHOLE_FILE:
         return from_hunks(diff, root)
-    old_text = None if old is None else old.decode(errors="backslashreplace")
-    new_text = (new or b"").decode(errors="backslashreplace")
+    old_text = None if old is None else decode(old).text
+    new_text = decode(new or b"").text
     return [FileEditToolCallContent(path=str(root / diff.path), old_text=old_text, new_text=new_text), *_remark(diff)]
 
 

@@ -18,6 +18,7 @@ from acp.schema import (
 from unstep.core.errors import ToolError, UsageError
 from unstep.core.messages import Image, Text
 from unstep.core.text import one_line, size
+from unstep.system.decoding import decode, is_binary
 from unstep.tools.attachments import attach, attach_files
 from unstep.tools.files.images import as_image, media_type
 from unstep.tools.read import Read
@@ -93,7 +94,7 @@ def _embedded(block: EmbeddedResourceContentBlock) -> Attachment:
     elif media_type(data := _decoded(resource.blob, name)):
         return _image(data, name)
     else:
-        text = f"[Binary, {size(len(data))}; not shown.]" if b"\0" in data else data.decode(errors="replace")
+        text = f"[Binary, {size(len(data))}; not shown.]" if is_binary(data) else decode(data).text
     if len(text) > LONGEST_EMBEDDED:
         raise UsageError(f"{name} has over {LONGEST_EMBEDDED:,} characters.", hint="Attach a part, or name the file.")
     lines = _LINES.fullmatch(resource.uri.rpartition("#")[2]) if _file(resource.uri) else None

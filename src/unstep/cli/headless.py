@@ -14,6 +14,7 @@ from unstep.core.events import Event
 from unstep.core.options import PICK, Options
 from unstep.core.reports import describe_changes
 from unstep.core.text import counted, size
+from unstep.system.decoding import NOT_TEXT, decode, is_binary
 
 MOST_PIPED = 4 << 20
 INPUT_TIMEOUT = 1.0
@@ -29,10 +30,9 @@ def _piped() -> str:
     data = sys.stdin.buffer.read(MOST_PIPED + 1)
     if len(data) > MOST_PIPED:
         raise UnstepError(f"The piped input is over {size(MOST_PIPED)}.", hint="Save it to a file, and name that.")
-    is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    if b"\0" in data and not is_utf16:
-        raise UnstepError("The piped input is binary.", hint="Save it to a file, and name that.")
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    if is_binary(data):
+        raise UnstepError(f"The piped input is {NOT_TEXT}.", hint="Save it to a file, and name that.")
+    return decode(data).text
 
 
 def _print_event(event: Event) -> None:

@@ -1,4 +1,4 @@
-"""Reads the small files that people write for the agent, however their editor saved them."""
+"""Finds and reads the small files that people write for the agent, however their editor saved them."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from unstep.system.decoding import detect_encoding, readable
+from unstep.system.decoding import NOT_TEXT, decode, is_binary
 from unstep.system.folders import config_folder
 
 MAX_BYTES = 1 << 20
@@ -21,10 +21,9 @@ def read_document(path: Path, *, whole: bool = True) -> str:
         data = file.read(MAX_BYTES + 1)
     if whole and len(data) > MAX_BYTES:
         raise OSError(0, "it is over 1 MB")
-    encoding = detect_encoding(data)
-    if encoding is None:
-        raise OSError(0, "it is not text")
-    return re.sub(r"\r\n?", "\n", readable(encoding.decode(data))).removesuffix("\x1a")
+    if is_binary(data):
+        raise OSError(0, f"it is {NOT_TEXT}")
+    return re.sub(r"\r\n?", "\n", decode(data).text).removesuffix("\x1a")
 
 
 def read_markdown(path: Path, within: Path | None) -> str:
@@ -62,6 +61,8 @@ def _fields(header: str) -> dict[str, str]:
 
 
 class SearchFolder(NamedTuple):
+    """Where skills or custom commands are looked for."""
+
     folder: Path
     within: Path | None  # the project, which a link in its own folders may not leave
 

@@ -30,6 +30,12 @@ def first_line(text: str, width: int = 72) -> str:
     return one_line(head.rstrip() + (" …" if rest else ""), width)
 
 
+def split_lines(text: str) -> list[str]:
+    """A lone CR ends a line only in a file that has no LF, as for git and compilers."""
+    lines = text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
+    return lines if lines[-1] else lines[:-1]
+
+
 def clipped(text: str, length: int) -> str:
     """With the middle left out, if it is longer than that."""
     return text if len(text) <= length else f"{text[: length // 2]}\n[…]\n{text[-length // 2 :]}"

@@ -2,19 +2,20 @@
 
 import asyncio
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from unstep.core.errors import UnstepError
-from unstep.core.text import size
+from unstep.core.text import size, split_lines
 from unstep.history.history import History
 from unstep.history.snapshotter import PROJECT, STAGE, is_within
 from unstep.sessions.timeline import StepRecord
 from unstep.snapshots.store import Store
+from unstep.system.decoding import decode, is_binary
+from unstep.system.diff import runs
 
 LARGEST_FILE = 4 << 20
 
-Lines = list[tuple[bytes, int | None]]  # each line, and the step that wrote it
+Lines = list[tuple[str, int | None]]  # each line, and the step that wrote it
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,12 @@ class BlamedLine:
 
 def _advanced(lines: Lines, content: bytes | None, step: int | None) -> Lines:
     """Lines that `content` keeps stay with their step; the others become this one's."""
-    old, new = [line for line, _ in lines], (content or b"").splitlines()
-    if old == new:
-        return lines
+    new = split_lines(decode(content or b"").text)
     result: Lines = [(line, step) for line in new]
-    for start, new_start, length in _matches(old, new):
-        result[new_start : new_start + length] = lines[start : start + length]
+    for run in runs([line for line, _ in lines], new):
+        if run.same:
+            result[run.new] = lines[run.old]
     return result
-
-
-def _matches(old: list[bytes], new: list[bytes]) -> list[tuple[int, int, int]]:
-    # Most steps change one spot, and difflib is slow on the long equal stretches around it.
-    limit = min(len(old), len(new))
-    head = next((at for at in range(limit) if old[at] != new[at]), limit)
-    tail = next((at for at in range(limit - head) if old[-1 - at] != new[-1 - at]), limit - head)
-    middle = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail]).get_matching_blocks()
-    return [(0, 0, head), *((a + head, b + head, n) for a, b, n in middle), (len(old) - tail, len(new) - tail, tail)]
 
 
 def _earlier_name(store: Store, step: StepRecord, before: str, after: str, path: str) -> str:
@@ -87,7 +78,7 @@ def _read(file: Path) -> bytes:
         content = file.read_bytes()
     except OSError as error:
         raise UnstepError(f"Cannot read {file}: {error.strerror}.") from error
-    if b"\0" in content:
+    if is_binary(content):
         raise UnstepError(f"{file} is binary, so it has no lines.", hint="The log shows which steps changed it.")
     return content
 
@@ -107,5 +98,5 @@ async def blame(history: History, path: str | Path) -> list[BlamedLine]:
     for number, (text, step) in enumerate(lines, 1):
         turn = None if step is None else timeline.steps[step].turn
         prompt = timeline.prompts[turn].text if turn in timeline.prompts else ""
-        blamed.append(BlamedLine(number, text.decode(errors="replace"), step, turn, prompt))
+        blamed.append(BlamedLine(number, text, step, turn, prompt))
     return blamed

@@ -19,6 +19,8 @@ from unstep.history.undo.recovery import settled
 from unstep.history.undo.restorer import RestorePlan, Restorer
 from unstep.sessions.entries import NoteEntry, PromptEntry, Span, StepStartEntry
 from unstep.sessions.timeline import REVIEW_TOOL
+from unstep.system.decoding import decode
+from unstep.system.diff import comparable, line_range
 from unstep.system.tasks import uninterrupted
 
 Selection = Mapping[str, Collection[int] | None]  # a path, and which of its hunks; None for the whole file
@@ -32,18 +34,16 @@ class Staged:
     diffs: list[FileDiff]
 
 
-def _lines(start: str, count: str | None) -> slice:
-    length = 1 if count is None else int(count)
-    first = int(start) - 1 if length else int(start)
-    return slice(first, first + length)
-
-
 def with_hunks(old: bytes, new: bytes, hunks: Sequence[str]) -> bytes:
     """`old`, with only these of its differences from `new`. Uses just their ranges, so every byte is the file's own."""
-    lines, new_lines = BytesIO(old).readlines(), BytesIO(new).readlines()
-    for ranges in filter(None, map(_RANGES.match, reversed(hunks))):
-        lines[_lines(ranges[1], ranges[2])] = new_lines[_lines(ranges[3], ranges[4])]
-    return b"".join(lines)
+    lines, new_lines = (BytesIO(comparable(data)).readlines() for data in (old, new))
+    for header in filter(None, map(_RANGES.match, reversed(hunks))):
+        old_start, old_count, new_start, new_count = map(int, header.groups("1"))
+        lines[line_range(old_start, old_count)] = new_lines[line_range(new_start, new_count)]
+    if b"\0" not in old:
+        return b"".join(lines)
+    saved = decode(old)
+    return saved.mark + decode(b"".join(lines)).text.encode(saved.encoding)
 
 
 class Review:

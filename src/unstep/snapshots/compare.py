@@ -11,7 +11,7 @@ from unstep.snapshots.git.paths import OUTSIDE, in_git, shown
 from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, SYMLINK, Entry, alike, as_folder, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Difference, Trees
-from unstep.snapshots.text import is_binary, unified_hunks
+from unstep.system.diff import unified_hunks
 
 _LARGEST_DIFF = 2 << 20
 
@@ -108,7 +108,7 @@ def _kind(old: Entry | None, new: Entry | None) -> ChangeKind:
 
 def file_diff(trees: Trees, path: str, old: Entry | None, new: Entry | None) -> FileDiff:
     remarks = list(_remarks(old, new))
-    hunks: tuple[str, ...] = ()
+    hunks: tuple[str, ...] | None = ()
     before, after = (entry if entry and entry.kind != FOLDER else None for entry in (old, new))
     if is_uncovered(old) or is_uncovered(new):
         remarks = ["not covered by undo"]
@@ -116,12 +116,9 @@ def file_diff(trees: Trees, path: str, old: Entry | None, new: Entry | None) -> 
         if (largest := max(entry.size for entry in (before, after) if entry)) > _LARGEST_DIFF:
             remarks.append(f"too large to show ({size(largest)})")
         else:
-            contents = [trees.objects.read(entry.oid) if entry else b"" for entry in (before, after)]
-            if any(map(is_binary, contents)):
-                remarks.append("binary")
-            else:
-                hunks = unified_hunks(*contents)
-    return FileDiff(path=shown(path), kind=_kind(old, new), hunks=hunks, remark=", ".join(remarks))
+            hunks = unified_hunks(*(trees.objects.read(entry.oid) if entry else b"" for entry in (before, after)))
+    remarks += ["binary"] if hunks is None else []
+    return FileDiff(path=shown(path), kind=_kind(old, new), hunks=hunks or (), remark=", ".join(remarks))
 
 
 def _remarks(old: Entry | None, new: Entry | None) -> Iterator[str]:

@@ -1,106 +1,43 @@
-"""Tells how a file's bytes are text. Imports nothing heavy: the search process uses it."""
+"""Turns bytes into text."""
 
 import codecs
-import re
+import logging
 from typing import NamedTuple
 
-_SNIFFED = 8192
-_MARKS = (  # the UTF-32 marks come first, since one of them starts like UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
+# Rare enough that a short file which looks like one of these is more likely the commonest, Windows-1252.
+_UNLIKELY = (
+    *(f"mac{name}" for name in ("cyrillic", "greek", "iceland", "latin2", "roman", "turkish")),
+    *(f"cp{number}" for number in (437, 720, 737, 775, *range(850, 866), 869, 1006, 1125)),
+    *(f"iso8859-{number}" for number in (3, 4, 10, 13, 14, 16)),
 )
-_DECLARATION = re.compile(
-    rb"\A(?:.*\n)?[ \t]*(?:#|//|/\*|;|%|--).*?coding[:=][ \t]*([-\w.]+)"
-    rb"|\A<\?xml[^>]*encoding=[\"']([-\w.]+)"
-    rb"|\A\s*<[\s\S]*?<meta[^>]*charset=[\"']?([-\w.]+)"
-    rb"|\A@charset \"([-\w.]+)",
-    re.IGNORECASE,
-)
-_CONTROL = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
-_UNDECODED = re.compile("[\ud800-\udfff]")
-_ASCII = bytes(range(128))
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+NOT_TEXT = "binary, or UTF-16 without a byte order mark"
+
+logging.getLogger("bs4.dammit").disabled = True  # `lossy` says it, and standard error may be the user's screen
 
 
-class Encoding(NamedTuple):
-    name: str = "utf-8"
-    mark: bytes = b""
+class Decoded(NamedTuple):
+    """Text, and how it was stored."""
 
-    @property
-    def errors(self) -> str:
-        """The handler that carries invalid bytes through, as surrogates."""
-        return "surrogatepass" if self.name.startswith(("utf-16", "utf-32")) else "surrogateescape"
-
-    def decode(self, data: bytes) -> str:
-        """The text after the mark, less a character that the end of `data` cuts through."""
-        try:
-            return data[len(self.mark) :].decode(self.name, self.errors)
-        except UnicodeDecodeError:
-            return data[len(self.mark) :].decode(self.name, "ignore")
-
-    def encode(self, text: str) -> bytes:
-        return text.encode(self.name, self.errors)
+    text: str
+    encoding: str = "utf-8"
+    mark: bytes = b""  # the byte order mark
+    lossy: bool = False  # no encoding fits, so some bytes became U+FFFD
 
 
-def readable(text: str) -> str:
-    """Text of the same length, with U+FFFD for every byte that did not decode."""
-    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data and not data.startswith(_WIDE_MARKS)
 
 
-def detect_encoding(data: bytes) -> Encoding | None:
-    """None for binary data."""
-    for mark, name in _MARKS:
-        if data.startswith(mark):
-            return Encoding(name, mark)
-    head = data[:_SNIFFED]
-    if b"\0" in head:
-        return _unmarked_utf16(head) or _utf8_with_stray_nul(head)
-    if data.isascii():
-        return Encoding(_declared(head) or "utf-8")
-    if _mostly_utf8(data):
-        return Encoding()
-    if len(_CONTROL.findall(head.decode("latin-1"))) > len(head) / 20:
-        return None
-    from unstep.system.legacy_encodings import guess_legacy_encoding
+def decode(data: bytes, declared: str | None = None) -> Decoded:
+    if data.isascii() and not declared:  # the library would say the same, and takes a tenth of a second to import
+        return Decoded(data.decode())
+    from bs4 import UnicodeDammit
 
-    return Encoding(_declared(head) or guess_legacy_encoding(data))
-
-
-def _unmarked_utf16(head: bytes) -> Encoding | None:
-    for name in ("utf-16-le", "utf-16-be"):
-        text = head.decode(name, "ignore")
-        if len(head) % 2 == 0 and len(text.encode("ascii", "ignore")) > len(text) / 2 and not _CONTROL.search(text):
-            return Encoding(name)
-    return None
-
-
-def _utf8_with_stray_nul(head: bytes) -> Encoding | None:
-    text = head.decode(errors="replace")[:-1]  # the last character may be cut through
-    is_text = "\n" in text and "\ufffd" not in text and len(_CONTROL.findall(text)) <= 1 + len(text) // 1000
-    return Encoding() if is_text else None
-
-
-def _mostly_utf8(data: bytes) -> bool:
-    """Legacy text seldom forms UTF-8 sequences by chance, so a few stray bytes do not outvote them."""
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        valid = data.decode(errors="ignore")
-        characters = len(valid) - len(valid.encode("ascii", "ignore"))
-        return characters >= len(data) - len(valid.encode())
-    return True
-
-
-def _declared(head: bytes) -> str | None:
-    """The legacy encoding that the file names for itself, as Python, XML, HTML and CSS files can."""
-    match = _DECLARATION.match(head[:1024])
-    if not match:
-        return None
-    try:
-        name = codecs.lookup(next(filter(None, match.groups())).decode()).name
-        extends_ascii = _ASCII.decode(name) == _ASCII.decode() and b"\x1b$B\\u0041".decode(name) == "\x1b$B\\u0041"
-    except (LookupError, ValueError):
-        return None
-    return name if extends_ascii and not name.startswith("utf") else None
+    found = UnicodeDammit(data, user_encodings=[declared or "utf-8"], exclude_encodings=_UNLIKELY)
+    return Decoded(
+        found.unicode_markup or "",
+        codecs.lookup(found.original_encoding or "utf-8").name,
+        data[: len(data) - len(found.markup)],
+        found.contains_replacement_characters,
+    )

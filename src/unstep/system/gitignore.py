@@ -1,4 +1,4 @@
-"""Git's ignore rules. They steer the budget, restored times and the mirror; they never hide a file from undo."""
+"""Git's ignore rules, for trees on disk and in the store alike. They never hide a file from undo."""
 
 import os
 import re
@@ -79,10 +79,12 @@ class IgnoreRules:
                 return verdict
         return False
 
+    def ignores_folder(self, path: str) -> bool:
+        """Whether a rule ignores this folder, or one above it."""
+        if path not in self._folders:
+            for folder in reversed([path, *takewhile(lambda above: above not in self._folders, ancestors(path))]):
+                self._folders[folder] = self._folders[split(folder)[0]] or self.match(folder, True)
+        return self._folders[path]
+
     def ignore(self, file: str) -> bool:
-        for folder in reversed(list(ancestors(file))):
-            if folder not in self._folders:
-                self._folders[folder] = self.match(folder, True)
-            if self._folders[folder]:
-                return True
-        return self.match(file, False)
+        return self.ignores_folder(split(file)[0]) or self.match(file, False)

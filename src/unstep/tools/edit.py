@@ -7,13 +7,13 @@ from itertools import islice
 from pydantic import Field
 
 from unstep.core.errors import ToolError
-from unstep.core.text import counted, listed
-from unstep.system.decoding import Encoding, detect_encoding, readable
+from unstep.core.text import counted, listed, split_lines
+from unstep.system.decoding import NOT_TEXT, Decoded, decode, is_binary
+from unstep.system.diff import runs
 from unstep.tools.files.changing import Change, ChangesFile, new_file
-from unstep.tools.files.lines import split_lines
 from unstep.tools.files.location import Location, missing
 from unstep.tools.files.nearest import nearest_text
-from unstep.tools.files.splices import Splice, opcodes, rewrite, spliced, usual_ending, with_lf
+from unstep.tools.files.splices import Splice, rewrite, spliced, usual_ending, with_lf
 from unstep.tools.workspace import Workspace
 
 Range = tuple[int, int]
@@ -39,17 +39,17 @@ class Edit(ChangesFile):
             raise ToolError(f"old_text is empty, but {name} is not.", hint="Quote the text to replace, or use write.")
         if self.old_text == self.new_text:
             raise ToolError("old_text and new_text are the same, so there is nothing to change.")
-        encoding = detect_encoding(old)
-        if encoding is None:
-            raise ToolError(f"{name} is a binary file.", hint="Change it with a command.")
-        text = encoding.decode(old)
+        if is_binary(old):
+            raise ToolError(f"{name} is {NOT_TEXT}.", hint="Change it with a command.")
+        saved = decode(old)
+        text = saved.text
         spans = self._spans(text, name)
         where = f"{counted(len(spans), 'place')}, at lines" if len(spans) > 1 else "at line"
-        return Change(self._replaced(old, encoding, text, spans, name), f"Edited {name} {where} {_lines(text, spans)}.")
+        return Change(self._replaced(old, saved, spans, name), f"Edited {name} {where} {_lines(text, spans)}.")
 
     def _spans(self, text: str, name: str) -> list[Range]:
         """Where old_text is, whichever line ends either side has."""
-        view, wanted = with_lf(readable(text)), with_lf(self.old_text)
+        view, wanted = with_lf(text), with_lf(self.old_text)
         found = _occurrences(view, wanted, overlapping=not self.replace_all)
         if not found:
             raise ToolError(f"old_text is not in {name}.", hint=nearest_text(split_lines(text), wanted))
@@ -62,23 +62,23 @@ class Edit(ChangesFile):
             )
         return spans
 
-    def _replaced(self, old: bytes, encoding: Encoding, text: str, spans: list[Range], name: str) -> bytes:
+    def _replaced(self, old: bytes, saved: Decoded, spans: list[Range], name: str) -> bytes:
+        text = saved.text
         if with_lf(self.old_text) == with_lf(self.new_text):  # the line ends themselves are what is to change
-            return spliced(old, encoding, [Splice(start, end, self.new_text) for start, end in spans], name)
+            return spliced(old, saved, [Splice(start, end, self.new_text) for start, end in spans], name)
         usual, splices = usual_ending(text), list[Splice]()
         for start, end in spans:
             line_end = text.find("\n", start, start + 10_000)
             local = usual if line_end < 0 else usual_ending(text[max(0, line_end - 1) : line_end + 1])
             splices += rewrite(text[start:end], self._replacement(text[start:end]), local, start)
-        return spliced(old, encoding, splices, name)
+        return spliced(old, saved, splices, name)
 
     def _replacement(self, found: str) -> str:
         """new_text, with the file's own trailing blanks on the lines that the model left as they were."""
-        actual, old, new = (with_lf(text).split("\n") for text in (readable(found), self.old_text, self.new_text))
+        actual, old, new = (with_lf(text).split("\n") for text in (found, self.old_text, self.new_text))
         if actual == old:
             return self.new_text
-        runs = (actual[i:j] if tag == "equal" else new[k:m] for tag, i, j, k, m in opcodes(old, new))
-        return "\n".join(line for run in runs for line in run)
+        return "\n".join(line for run in runs(old, new) for line in (actual[run.old] if run.same else new[run.new]))
 
 
 def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Range]:

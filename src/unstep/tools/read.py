@@ -10,13 +10,13 @@ from pydantic import Field
 
 from unstep.core.effects import Effect, Reads
 from unstep.core.errors import ToolError
-from unstep.core.text import counted, one_line, size
-from unstep.system.decoding import detect_encoding
+from unstep.core.text import counted, one_line, size, split_lines
+from unstep.system.decoding import decode, is_binary
 from unstep.system.tasks import in_thread
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.changing import digest
 from unstep.tools.files.images import as_image, media_type
-from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines, stream_lines
+from unstep.tools.files.lines import MAX_WHOLE_BYTES, stream_lines
 from unstep.tools.files.location import Location, PathText, explained, locate, missing, regular_size
 from unstep.tools.workspace import Workspace
 
@@ -63,14 +63,14 @@ class Read(Tool):
     def _contents(self, data: bytes, name: str) -> Output:
         if media_type(data):
             return Output(f"{name} is an image ({size(len(data))}).", images=(as_image(data, name),))
-        encoding = None if data.startswith(b"%PDF-") and not data.isascii() else detect_encoding(data)
-        if encoding is None:
+        if is_binary(data) or (data.startswith(b"%PDF-") and not data.isascii()):
             return Output(f"{name} is a binary file ({size(len(data))}).")
-        lines = split_lines(encoding.decode(data))
+        saved = decode(data)
+        lines = split_lines(saved.text)
         if not lines:
             return Output(f"{name} is empty.")
         page = self._page(lines, name, total=len(lines))
-        note = "" if encoding.name == "utf-8" else f"\n[Read as {encoding.name}; changes keep that encoding.]"
+        note = "" if saved.encoding == "utf-8" else f"\n[Read as {saved.encoding}; changes keep that encoding.]"
         return Output(page.numbered() + note)
 
     def _folder(self, location: Location) -> str:

@@ -1,10 +1,9 @@
 """The write tool."""
 
 from unstep.core.errors import ToolError
-from unstep.core.text import counted
-from unstep.system.decoding import detect_encoding
+from unstep.core.text import counted, split_lines
+from unstep.system.decoding import decode, is_binary
 from unstep.tools.files.changing import Change, ChangesFile, new_file
-from unstep.tools.files.lines import split_lines
 from unstep.tools.files.location import Location
 from unstep.tools.files.splices import rewrite, spliced, usual_ending
 from unstep.tools.workspace import Workspace
@@ -22,9 +21,9 @@ class Write(ChangesFile):
         lines = counted(len(split_lines(self.content)), "line")
         summary = f"{'Created' if old is None else 'Replaced'} {location.name} ({lines})."
         data = new_file(self.content, location.name)
-        if not old or not (encoding := detect_encoding(old)):
+        if not old or is_binary(old) or (saved := decode(old)).lossy:
             return Change(data, summary)
-        text = encoding.decode(old)
-        content = self.content.removeprefix("\ufeff") if encoding.mark else self.content
+        text = saved.text
+        content = self.content.removeprefix("\ufeff") if saved.mark else self.content
         ending = usual_ending(text if "\n" in text or "\r" in text else content)
-        return Change(spliced(old, encoding, list(rewrite(text, content, ending)), location.name), summary)
+        return Change(spliced(old, saved, list(rewrite(text, content, ending)), location.name), summary)

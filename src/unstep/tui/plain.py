@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from unstep.core.errors import UsageError
 from unstep.core.text import size
+from unstep.system.decoding import decode
 from unstep.tui.dialogs import Choice, Dialog, TextField
 from unstep.tui.lines import Line, safe, text_of, wrapped
 from unstep.tui.picker import Picker
@@ -65,7 +66,7 @@ def _read_line() -> str | None:
         raise UsageError(
             f"A line of the input is longer than {size(LONGEST_LINE)}.", hint="Name a file with @ instead."
         )
-    return line.decode("utf-8-sig", "replace").rstrip("\r\n") if line else None
+    return decode(line).text.rstrip("\r\n") if line else None
 
 
 @cache

@@ -11,7 +11,7 @@ from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import UnreadableIndex
 from unstep.snapshots.storage.entries import FILE, FOLDER, Entry, alike, as_folder, emptied, is_uncovered
 from unstep.snapshots.storage.trees import Difference, Trees
-from unstep.snapshots.text import merge_text
+from unstep.snapshots.text_merge import merge_text
 
 
 class GitMerge:

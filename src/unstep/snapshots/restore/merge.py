@@ -12,7 +12,7 @@ from unstep.snapshots.git.paths import OUTSIDE
 from unstep.snapshots.storage.entries import FILE, Entry, alike, as_folder, emptied, gaps_in, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Difference, Trees
-from unstep.snapshots.text import merge_text
+from unstep.snapshots.text_merge import merge_text
 
 
 class Merge:

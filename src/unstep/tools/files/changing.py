@@ -2,20 +2,18 @@
 
 import hashlib
 from abc import abstractmethod
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from unstep.core.changes import FileDiff
 from unstep.core.effects import Effect, Writes
 from unstep.core.errors import ToolError
 from unstep.core.text import size
-from unstep.system.decoding import Encoding, detect_encoding
+from unstep.system.diff import unified_hunks
 from unstep.system.tasks import in_thread
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines
+from unstep.tools.files.lines import MAX_WHOLE_BYTES
 from unstep.tools.files.location import Location, PathText, explained, locate, regular_size, shown
 from unstep.tools.files.saving import create, overwrite
-from unstep.tools.files.splices import opcodes
 from unstep.tools.workspace import Workspace
 
 
@@ -54,7 +52,14 @@ class ChangesFile(Tool):
         new = self.change(old, location, workspace).data
         inside = location.path.is_relative_to(workspace.root)
         path = location.path.relative_to(workspace.root).as_posix() if inside else shown(workspace, location.path)
-        return () if new == old else (_diff(path, old, new),)
+        hunks = unified_hunks(old or b"", new)
+        diff = FileDiff(
+            path=path,
+            kind="created" if old is None else "changed",
+            hunks=hunks or (),
+            remark="binary" * (hunks is None),
+        )
+        return () if new == old else (diff,)
 
     async def run(self, step: StepContext) -> Output:
         return await in_thread(lambda cancelled: self._save(step.workspace))
@@ -84,34 +89,3 @@ def _current(location: Location, workspace: Workspace) -> bytes | None:
     if location.path in workspace.seen and workspace.seen[location.path] != digest(data):
         raise ToolError(f"{location.name} changed after you read it, so nothing was written.", hint="Read it again.")
     return data
-
-
-def _diff(path: str, old: bytes | None, new: bytes) -> FileDiff:
-    if old is None:
-        return FileDiff(path=path, kind="created", hunks=_hunks([], split_lines(Encoding().decode(new))))
-    encoding = detect_encoding(old)
-    if encoding is None:
-        return FileDiff(path=path, kind="changed", remark="binary")
-    hunks = _hunks(split_lines(encoding.decode(old)), split_lines(encoding.decode(new)))
-    return FileDiff(path=path, kind="changed", hunks=hunks, remark="" if hunks else "line ends")
-
-
-class _BoundedMatcher(SequenceMatcher[str]):
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        super().__init__(None, [], [])
-        self.opcodes = [code for code in opcodes(old, new) if code[1] < code[2] or code[3] < code[4]]
-
-
-def _hunks(old: list[str], new: list[str]) -> tuple[str, ...]:
-    hunks = []
-    for group in _BoundedMatcher(old, new).get_grouped_opcodes():
-        rows = [f"@@ -{_range(group[0][1], group[-1][2])} +{_range(group[0][3], group[-1][4])} @@"]
-        for tag, i, j, k, m in group:
-            rows += [(" " if tag == "equal" else "-") + line for line in old[i:j]]
-            rows += [] if tag == "equal" else ["+" + line for line in new[k:m]]
-        hunks.append("\n".join(rows) + "\n")
-    return tuple(hunks)
-
-
-def _range(start: int, end: int) -> str:
-    return f"{start + (end > start)},{end - start}"

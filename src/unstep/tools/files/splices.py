@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from unstep.core.errors import ToolError
-from unstep.system.decoding import Encoding, readable
+from unstep.system.decoding import Decoded
+from unstep.system.diff import runs
 
 _BREAK = re.compile(r"(\r\n|\n|\r)")
-_MAX_COMPARED_LINES = 3000  # matching lines is quadratic at worst
 
 
 class Splice(NamedTuple):
@@ -65,66 +64,53 @@ def _differences(
     before: list[SourceLine], after: list[SourceLine]
 ) -> Iterator[tuple[list[SourceLine], list[SourceLine], int]]:
     """Each run of lines that differ, and where it starts. The last lines always pair up, as neither has an end."""
-    old, new = [readable(line.text) for line in before[:-1]], [line.text for line in after[:-1]]
-    for tag, i, j, k, m in opcodes(old, new):
-        if tag != "equal":
-            yield before[i:j], after[k:m], before[i].start
+    for run in runs([line.text for line in before[:-1]], [line.text for line in after[:-1]]):
+        if not run.same:
+            yield before[run.old], after[run.new], before[run.old.start].start
     yield before[-1:], after[-1:], before[-1].start
 
 
-def opcodes(old: list[str], new: list[str]) -> list[tuple[str, int, int, int, int]]:
-    """Like difflib's, in bounded time: a very long stretch that differs is one replacement."""
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    old_end, new_end = len(old) - tail, len(new) - tail
-    middle: list[tuple[str, int, int, int, int]] = [("replace", head, old_end, head, new_end)]
-    if max(old_end, new_end) - head <= _MAX_COMPARED_LINES:
-        found = SequenceMatcher(None, old[head:old_end], new[head:new_end]).get_opcodes()
-        middle = [(tag, i + head, j + head, k + head, m + head) for tag, i, j, k, m in found]
-    return [("equal", 0, head, 0, head), *middle, ("equal", old_end, len(old), new_end, len(new))]
-
-
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+def _shared(old: str, new: str) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
 
 def _trimmed(start: int, old: str, new: str) -> Splice:
-    """Leaves out what both share at either end. Between, each U+FFFD stands for the byte that it was shown for."""
-    seen = readable(old)
-    head = _shared(seen, new)
-    tail = _shared(seen[head:][::-1], new[head:][::-1])
-    end, text = len(old) - tail, new[head : len(new) - tail]
-    if "\ufffd" in text:
-        hidden = iter([raw for raw, shown in zip(old[head:end], seen[head:end], strict=True) if shown == "\ufffd"])
-        text = re.sub("\ufffd", lambda match: next(hidden, match[0]), text)
-    return Splice(start + head, start + end, text)
+    """Leaves out what both share at either end."""
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    return Splice(start + head, start + len(old) - tail, new[head : len(new) - tail])
 
 
-def spliced(data: bytes, encoding: Encoding, splices: Sequence[Splice], name: str) -> bytes:
-    """`data` with the splices made. The bytes between them are copied, since decoding does not always round-trip."""
-    text = encoding.decode(data)
-    pieces, expected, position, offset = [encoding.mark], [], 0, len(encoding.mark)
-    for start, end, replacement in splices:
-        kept = len(encoding.encode(text[position:start]))
-        pieces += [data[offset : offset + kept], _encoded(replacement, encoding, name)]
-        expected += [text[position:start], replacement]
-        position, offset = end, offset + kept + len(encoding.encode(text[start:end]))
+def spliced(data: bytes, saved: Decoded, splices: Sequence[Splice], name: str) -> bytes:
+    """`data` with the splices made. The bytes between them are copied, so that a wrong guess cannot harm them."""
+    text, encoding = saved.text, saved.encoding
+    if saved.lossy:
+        raise _unsafe(f"{name} holds bytes that are text in no encoding")
+    if not encoding.startswith("utf") and not all(splice.text.isascii() for splice in splices) and _is_mixed(data):
+        raise _unsafe(f"{name} mixes UTF-8 with another encoding, so only ASCII text can be added to it")
+    pieces, expected, position, offset = [saved.mark], [], 0, len(saved.mark)
+    try:
+        for start, end, replacement in splices:
+            kept = len(text[position:start].encode(encoding))
+            pieces += [data[offset : offset + kept], replacement.encode(encoding)]
+            expected += [text[position:start], replacement]
+            position, offset = end, offset + kept + len(text[start:end].encode(encoding))
+    except UnicodeEncodeError as error:
+        character = error.object[error.start]
+        raise _unsafe(f"{name} reads as {encoding}, which cannot hold {character} (U+{ord(character):04X})") from None
     result = b"".join([*pieces, data[offset:]])
-    if encoding.name != "utf-8" and encoding.decode(result) != "".join([*expected, text[position:]]):
-        raise ToolError(
-            f"{name} is in {encoding.name}, where this change would alter other characters. It is unchanged.",
-            hint="Convert the file to UTF-8 first, if the user agrees.",
-        )
+    if result[len(saved.mark) :].decode(encoding, "replace") != "".join([*expected, text[position:]]):
+        raise _unsafe(f"{name} reads as {encoding}, where this change would alter other characters")
     return result
 
 
-def _encoded(text: str, encoding: Encoding, name: str) -> bytes:
-    try:
-        return encoding.encode(text)
-    except UnicodeEncodeError as error:
-        character = f"{readable(text[error.start])} (U+{ord(text[error.start]):04X})"
-        raise ToolError(
-            f"{name} is in {encoding.name}, which cannot hold {character}. It is unchanged.",
-            hint="Use an escape or another character, or convert the file to UTF-8 if the user agrees.",
-        ) from None
+def _is_mixed(data: bytes) -> bool:
+    """Whether most of the bytes beyond ASCII are valid UTF-8, as they are in a file with a few stray ones."""
+    valid = data.decode(errors="ignore")
+    return len(valid.encode()) - len(valid.encode("ascii", "ignore")) > len(data) - len(valid.encode())
+
+
+def _unsafe(reason: str) -> ToolError:
+    hint = "Use an escape or other characters, or convert the file to UTF-8 with a command if the user agrees."
+    return ToolError(f"{reason}. It is unchanged.", hint=hint)

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from unstep.core.errors import ToolError
-from unstep.core.text import one_line
-from unstep.system.decoding import detect_encoding
-from unstep.tools.files.lines import MAX_WHOLE_BYTES, split_lines, stream_lines
+from unstep.core.text import one_line, split_lines
+from unstep.system.decoding import decode, is_binary
+from unstep.tools.files.lines import MAX_WHOLE_BYTES, stream_lines
 from unstep.tools.search.names import IGNORED_HINT, glob_matcher
 from unstep.tools.search.query import Query
-from unstep.tools.search.sieve import sifted
+from unstep.tools.search.ripgrep_filter import prefiltered
 from unstep.tools.search.walk import Walk
 
 MAX_CHARACTERS = 30_000
@@ -73,7 +73,7 @@ def _files(walk: Walk, regex: re.Pattern[str], query: Query) -> Iterator[tuple[s
         matches = glob_matcher([_at_any_depth(glob) for glob in re.split(r",(?![^{]*\})", query.glob) if glob.strip()])
         negative = query.glob.startswith("!")
         paths = (path for path in paths if matches(path) or (not negative and matches(query.prefix + path)))
-    return ((path, query.prefix + path) for path in sifted(paths, regex.pattern, query))
+    return ((path, query.prefix + path) for path in prefiltered(paths, regex.pattern, query))
 
 
 def _at_any_depth(glob: str) -> str:
@@ -112,15 +112,14 @@ def _lines(path: str) -> Iterable[str]:
     try:
         with open(path, "rb") as file:
             data = file.read(8192)
-            if b"\0" in data and not detect_encoding(data):
+            if is_binary(data):
                 return []
             if os.fstat(file.fileno()).st_size > MAX_WHOLE_BYTES:
                 return stream_lines(Path(path)) or []
             data += file.read(MAX_WHOLE_BYTES) if len(data) == 8192 else b""
     except OSError:
         return []
-    encoding = detect_encoding(data)
-    return split_lines(encoding.decode(data)) if encoding else []
+    return split_lines(decode(data).text)
 
 
 def _around(line: str, position: int) -> str:

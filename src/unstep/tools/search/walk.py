@@ -3,18 +3,21 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
-from unstep.tools.search.ignores import Ignores, is_ignored
+from unstep.core.paths import join
+from unstep.system.gitignore import IgnoreRules
 from unstep.tools.search.query import Query
 
 _HISTORY = {".git", ".hg", ".svn", ".jj"}
-_RULES_NEARBY = {".git", ".gitignore", ".ignore"}
 _KEY_FILE = re.compile(r"\.env(\..*)?|id_(rsa|dsa|ecdsa|ed25519)\w*|.*\.(pem|key|p12|pfx)|\.?credentials(\.\w+)?")
 
 
 class Walk:
+    """The entries below a search's base that are neither ignored nor off limits."""
+
     def __init__(self, query: Query) -> None:
         self._query = query
         self._off_limits = set(query.off_limits)
@@ -23,22 +26,23 @@ class Walk:
 
     def entries(self, depth: int | None = None) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Each entry with its path below the base. A folder's files come before its folders. Links are not followed."""
-        pending = [(self._query.base, self._inherited(), 1)]
+        pending = [(self._query.base, *self._inherited(), 1)]
         while pending:
-            folder, layers, level = pending.pop()
+            folder, rules, inside, level = pending.pop()
             entries = _listing(folder)
-            layers = self._with_rules_of(folder, {entry.name for entry in entries}, layers)
+            if any(entry.name == ".git" for entry in entries):  # another repository has only its own rules
+                rules, inside = _rules_of(folder), ""
             folders = []
             for entry in entries:
-                is_folder = entry.is_dir(follow_symlinks=False)
+                is_folder, path = entry.is_dir(follow_symlinks=False), join(inside, entry.name)
                 if self._is_off_limits(entry):
                     continue
-                if layers and is_ignored(layers, entry.path, entry.name, is_folder):
+                if not self._query.ignored and rules.match(path, is_folder):
                     self.passed_ignored = True
                     continue
                 yield entry.path[self._start :].replace(os.sep, "/"), entry
                 if is_folder and level != depth:
-                    folders.append((entry.path, layers, level + 1))
+                    folders.append((entry.path, rules, path, level + 1))
             pending += reversed(folders)
 
     def _is_off_limits(self, entry: os.DirEntry[str]) -> bool:
@@ -46,23 +50,28 @@ class Walk:
             return True
         return self._query.outside and self._query.regex is not None and bool(_KEY_FILE.fullmatch(entry.name))
 
-    def _with_rules_of(self, folder: str, names: set[str], layers: tuple[Ignores, ...]) -> tuple[Ignores, ...]:
-        if self._query.ignored or _RULES_NEARBY.isdisjoint(names):
-            return layers
-        outer = () if ".git" in names else layers  # another repository has only its own rules
-        return (rules, *outer) if (rules := Ignores(folder)) else outer
+    def _inherited(self) -> tuple[IgnoreRules, str]:
+        """The rules from above the base, and its path by them. To name an ignored folder is to ask for its files."""
+        base, top = Path(self._query.base), Path(self._query.top)
+        top = next(up for up in (base, *base.parents) if up == top or os.path.lexists(up / ".git"))
+        rules, inside = _rules_of(str(top)), "/".join(base.relative_to(top).parts)
+        return (_rules_of(str(base)), "") if rules.ignores_folder(inside) else (rules, inside)
 
-    def _inherited(self) -> tuple[Ignores, ...]:
-        """The rules from above the base. To name an ignored folder is to ask for what it holds, so then none."""
-        layers: tuple[Ignores, ...] = ()
-        folder = self._query.top
-        for name in Path(self._query.base).relative_to(folder).parts:
-            present = {name for name in _RULES_NEARBY if os.path.lexists(os.path.join(folder, name))}
-            layers = self._with_rules_of(folder, present, layers)
-            folder = os.path.join(folder, name)
-            if is_ignored(layers, folder, name, True):
-                return ()
-        return layers
+
+def _rules_of(top: str) -> IgnoreRules:
+    def read(path: str) -> bytes:
+        """An `.ignore` file adds to the `.gitignore` beside it, as for ripgrep."""
+        names = dict.fromkeys([path, path.replace(".gitignore", ".ignore")])
+        return b"\n".join(filter(None, (_head(os.path.join(top, name)) for name in names)))
+
+    return IgnoreRules(read)
+
+
+def _head(path: str) -> bytes:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(1 << 20)
+    return b""
 
 
 def _listing(folder: str) -> list[os.DirEntry[str]]:

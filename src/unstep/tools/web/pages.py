@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup, ParserRejectedMarkup, Tag, UnusualUsageWarning
 from markdownify import MarkdownConverter
 
-from unstep.system.decoding import detect_encoding, readable
+from unstep.system.decoding import decode, is_binary
 from unstep.tools.web.download import Download
 
 _UNSEEN = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "button", "select", "title"]
@@ -18,24 +18,14 @@ warnings.filterwarnings("ignore", category=UnusualUsageWarning)  # they would la
 
 def as_text(got: Download) -> str | None:
     """Markdown for HTML, other text as it is, and None for binary data."""
-    text = _decoded(got)
-    kind = got.response.headers.get("content-type", "").lower()
-    if text is None or got.body.startswith(b"%PDF-"):
+    if is_binary(got.body) or got.body.startswith(b"%PDF-"):
         return None
+    text = decode(got.body, got.response.charset_encoding).text
+    kind = got.response.headers.get("content-type", "").lower()
     if "html" in kind or (not kind and re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE)):
         with suppress(ParserRejectedMarkup):
             return _markdown(text, str(got.url))
     return text
-
-
-def _decoded(got: Download) -> str | None:
-    encoding = detect_encoding(got.body)
-    if encoding is None:
-        return None
-    if not encoding.mark and (charset := got.response.charset_encoding):
-        with suppress(LookupError, ValueError):
-            return readable(got.body.decode(charset))
-    return readable(encoding.decode(got.body))
 
 
 def _markdown(html: str, url: str) -> str:

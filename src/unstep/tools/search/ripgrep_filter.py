@@ -18,7 +18,7 @@ _DECODED_DIFFERENTLY = r"(?-u:\x00|\xEF\xBB\xBF|[\xC0-\xFF](?:[^\x80-\xBF]|$)|(?
 _AMBIGUOUS = re.compile(r"\\[<>ABZ]|\\b\{|\[[^\]]*(\[|&&|--|~~)|[*+?}]\+|\{(?!\d+(,\d*)?\})(?<!\\\{)|\(\?[a-z]*[ax]")
 
 
-def sifted(paths: Iterable[str], regex: str, query: Query) -> Iterator[str]:
+def prefiltered(paths: Iterable[str], regex: str, query: Query) -> Iterator[str]:
     """`paths`, in order, less some that hold no match. They are relative to the working folder."""
     usable = query.ripgrep and not _AMBIGUOUS.search(regex)
     for batch in _batches(paths):

@@ -1,13 +1,9 @@
-"""Line-wise merging and comparing of stored files, by libgit2."""
+"""Three-way merging of stored text files, by libgit2."""
 
 from unstep.snapshots.storage.entries import FILE, Entry
 from unstep.snapshots.storage.trees import Trees
 
 LARGEST_MERGE = 32 << 20
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content
 
 
 def merge_text(trees: Trees, source: Entry | None, target: Entry | None, current: Entry | None) -> bytes | None:
@@ -16,7 +12,7 @@ def merge_text(trees: Trees, source: Entry | None, target: Entry | None, current
     if len(entries) < 3 or any(entry.size > LARGEST_MERGE for entry in entries):
         return None
     contents = [trees.objects.read(entry.oid) for entry in entries]
-    if any(map(is_binary, contents)):
+    if any(b"\0" in content for content in contents):  # UTF-16 too: its lines do not end where git thinks
         return None
     import pygit2
 
@@ -29,11 +25,3 @@ def merge_text(trees: Trees, source: Entry | None, target: Entry | None, current
     result = repository.merge_file_from_index(base, ours, theirs)
     assert not isinstance(result, str)
     return (result.contents or "").encode("latin-1") if result.automergeable else None
-
-
-def unified_hunks(old: bytes, new: bytes) -> tuple[str, ...]:
-    import pygit2
-
-    patch = pygit2.Patch.create_from(old, new, flag=pygit2.enums.DiffOption.FORCE_TEXT)
-    _, *hunks = patch.data.decode(errors="surrogateescape").split("\n@@ ")
-    return tuple(f"@@ {hunk}" + "\n" * (number < len(hunks)) for number, hunk in enumerate(hunks, 1))
