@@ -1,8 +1,3 @@
-import pytest
+from tests.support.project import closing_sessions as project
 
-
-@pytest.fixture
-async def project(project):
-    yield project
-    for session in project.sessions:
-        await session.close()
+__all__ = ["project"]

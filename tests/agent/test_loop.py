@@ -13,17 +13,17 @@ from tests.support.waiting import until
 async def test_the_prompt_and_the_schemas_stay_under_8000_characters(project):
     for number in range(200):
         project.write(f"an-untracked-file-with-quite-a-long-name-{number:060}", "")
-    await project.start().prompt("hello")
+    await (await project.start()).prompt("hello")
     request = project.model.requests[0]
     assert len(request["messages"][0]["content"]) + len(json.dumps(request["tools"])) < 8000
 
 
 async def test_each_request_extends_the_one_before_even_after_quitting(project):
     project.write("AGENTS.md", "Use tabs.")
-    session = project.start(bash("touch a"), call("read", path="list.txt"))
+    session = await project.start(bash("touch a"), call("read", path="list.txt"))
     await session.prompt("one")
     await project.quit(session)
-    await project.start(session="newest").prompt("two")
+    await (await project.start(session="newest")).prompt("two")
 
     requests = project.model.requests
     assert "Use tabs." in requests[0]["messages"][0]["content"]
@@ -33,7 +33,7 @@ async def test_each_request_extends_the_one_before_even_after_quitting(project):
 
 
 async def test_bad_calls_are_steps_whose_errors_go_back_to_the_model(project):
-    session = project.start(Reply(calls=[("nope", {}), ("edit", {"path": "a"}), ("bash", '{"command": ')]))
+    session = await project.start(Reply(calls=[("nope", {}), ("edit", {"path": "a"}), ("bash", '{"command": ')]))
     assert (await session.prompt("go")).outcome == "done"
     assert [step.outcome for step in session.log.timeline.steps.values()] == ["failed"] * 3
     assert "bash" in project.model.results()[0] and "old_text" in project.model.results()[1]
@@ -41,12 +41,12 @@ async def test_bad_calls_are_steps_whose_errors_go_back_to_the_model(project):
 
 async def test_a_reply_cut_by_the_output_limit_runs_none_of_its_calls(project):
     cut = Reply(calls=[("bash", {"command": "rm -r src"})], finish="length")
-    finished = await project.start(cut, cut, cut, cut).prompt("go")
+    finished = await (await project.start(cut, cut, cut, cut)).prompt("go")
     assert project.exists("src") and "output limit" in finished.error and len(project.model.requests) == 3
 
 
 async def test_an_interrupted_command_can_be_undone_and_every_call_gets_a_result(project):
-    session = project.start(together(bash("echo begun; rm other.txt; sleep 60"), bash("touch never")))
+    session = await project.start(together(bash("echo begun; rm other.txt; sleep 60"), bash("touch never")))
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: not project.exists("other.txt"))
 
@@ -63,7 +63,7 @@ async def test_an_interrupted_command_can_be_undone_and_every_call_gets_a_result
 
 async def test_what_the_model_said_before_an_interrupt_stays_in_the_conversation(project):
     hold = threading.Event()
-    session = project.start(say("I was about to", hold=hold))
+    session = await project.start(say("I was about to", hold=hold))
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: project.seen("text_streamed"))
     turn.cancel()
@@ -73,7 +73,7 @@ async def test_what_the_model_said_before_an_interrupt_stays_in_the_conversation
 
 
 async def test_typing_during_a_step_steers_the_next_request(project):
-    session = project.start(bash("while [ ! -e go ]; do sleep 0.01; done"))
+    session = await project.start(bash("while [ ! -e go ]; do sleep 0.01; done"))
     turn = asyncio.create_task(session.prompt("start"))
     await until(lambda: project.seen("step_started"))
     session.steer("use spaces")
@@ -84,7 +84,7 @@ async def test_typing_during_a_step_steers_the_next_request(project):
 
 async def test_the_key_reaches_no_command_no_event_and_no_session(project):
     project.write(".env", f"KEY={KEY}\n")
-    session = project.start(
+    session = await project.start(
         bash("env; cat .env"),
         call("read", path=".env"),
         bash("cp .env copy; seq 20000; cat .env"),
@@ -98,7 +98,7 @@ async def test_the_key_reaches_no_command_no_event_and_no_session(project):
 
 
 async def test_max_steps_stops_the_turn_and_the_next_one_can_go_on(project):
-    session = project.start(*(bash(f"touch {name}") for name in "abc"), max_steps=2)
+    session = await project.start(*(bash(f"touch {name}") for name in "abc"), max_steps=2)
     assert (await session.prompt("go")).outcome == "limit"
     assert project.exists("b") and not project.exists("c")
     assert (await session.prompt("go on")).outcome == "done"
@@ -106,38 +106,40 @@ async def test_max_steps_stops_the_turn_and_the_next_one_can_go_on(project):
 
 async def test_max_cost_stops_the_turn(project):
     costly = {"prompt_tokens": 10, "completion_tokens": 5, "cost": 0.6}
-    session = project.start(*(Reply(calls=bash("ls").calls, usage=costly) for _ in range(5)), max_cost=1)
+    session = await project.start(*(Reply(calls=bash("ls").calls, usage=costly) for _ in range(5)), max_cost=1)
     assert (await session.prompt("go")).outcome == "limit"
-    assert session.meter().cost == pytest.approx(1.2)
+    assert session.usage().cost == pytest.approx(1.2)
 
 
 async def test_a_file_edited_after_the_model_read_it_is_protected_across_a_restart(project):
-    session = project.start(call("read", path="other.txt"))
+    session = await project.start(call("read", path="other.txt"))
     await session.prompt("look")
     await project.quit(session)
     project.write("other.txt", "mine\n")
 
-    await project.start(call("write", path="other.txt", content="x"), session="newest").prompt("change it")
+    await (await project.start(call("write", path="other.txt", content="x"), session="newest")).prompt("change it")
 
     assert project.read("other.txt") == "mine\n"
 
 
 async def test_a_nested_agents_file_is_given_once_when_the_model_goes_there(project):
     project.write("src/AGENTS.md", "No prints in here.")
-    await project.start(*(call("read", path=path) for path in ("list.txt", "src/app.py", "src/app.py"))).prompt("go")
+    await (await project.start(*(call("read", path=path) for path in ("list.txt", "src/app.py", "src/app.py")))).prompt(
+        "go"
+    )
     assert ["No prints" in result for result in project.model.results()] == [False, True, False]
 
 
 async def test_a_nearly_full_context_is_summarized_and_the_request_kept_word_for_word(project):
     project.settings("context_window = 10000")
     full = Reply(calls=bash("seq 3000").calls, usage={"prompt_tokens": 8000, "completion_tokens": 5})
-    await project.start(bash("ls"), full).prompt("rename the widget")
+    await (await project.start(bash("ls"), full)).prompt("rename the widget")
     assert SUMMARY in project.model.heard() and "rename the widget" in project.model.heard()
     assert project.model.results() == []
 
 
 async def test_a_history_too_long_to_send_is_summarized_in_pieces(project):
-    session = project.start()
+    session = await project.start()
     for number in range(8):
         await project.turn(session, say(f"answer {number} " + "x" * 3000), text=f"question {number}")
     project.model.longest_request = 6000
@@ -151,13 +153,13 @@ async def test_a_history_too_long_to_send_is_summarized_in_pieces(project):
 
 async def test_a_prompt_that_can_never_fit_is_an_error_and_not_a_loop(project):
     project.model.longest_request = 1000
-    finished = await project.start().prompt("x" * 5000)
+    finished = await (await project.start()).prompt("x" * 5000)
     assert "cannot make it fit" in finished.error and len(project.model.requests) == 1
 
 
 @pytest.mark.parametrize(("side", "kept", "gone"), [("from", "alpha", "beta"), ("up_to", "beta", "alpha")])
 async def test_a_summary_shrinks_one_side_and_redo_takes_it_back(project, side, kept, gone):
-    session = project.start()
+    session = await project.start()
     for word in ("alpha", "beta"):
         await project.turn(session, bash(f"touch {word}"), text=word)
 
@@ -172,11 +174,11 @@ async def test_a_summary_shrinks_one_side_and_redo_takes_it_back(project, side, 
 
 
 async def test_a_fork_inherits_steps_and_leaves_the_original_alone(project):
-    original = project.start(bash("touch a"))
+    original = await project.start(bash("touch a"))
     await original.prompt("one")
     saved = original.log.path.read_bytes()
 
-    fork = project.start(bash("touch b"), session=original.id, fork=True)
+    fork = await project.start(bash("touch b"), session=original.id, fork=True)
     await fork.prompt("two")
     await fork.history.undo(1)
 
@@ -184,12 +186,12 @@ async def test_a_fork_inherits_steps_and_leaves_the_original_alone(project):
     assert original.log.path.read_bytes() == saved
 
 
-async def test_helpers_run_side_by_side_and_their_steps_are_undone_like_any(project):
+async def test_subagents_run_side_by_side_and_their_steps_are_undone_like_any(project):
     meeting = threading.Barrier(2, timeout=30)
     for name in "ab":
-        first = Reply(calls=bash(f"touch {name}; sleep 0.1").calls, before=meeting.wait)
+        first = Reply(calls=bash(f"touch {name}").calls, before=meeting.wait)
         project.model.scripts[f"make {name}"] = [first, say(f"report on {name}")]
-    session = project.start(together(call("task", prompt="make a"), call("task", prompt="make b")))
+    session = await project.start(together(call("task", prompt="make a"), call("task", prompt="make b")))
 
     await session.prompt("delegate")
 
@@ -202,7 +204,7 @@ async def test_helpers_run_side_by_side_and_their_steps_are_undone_like_any(proj
 async def test_an_interrupt_stops_every_helper(project):
     for name in "ab":
         project.model.scripts[name] = [bash("sleep 60"), bash("touch late")]
-    session = project.start(together(call("task", prompt="a"), call("task", prompt="b")))
+    session = await project.start(together(call("task", prompt="a"), call("task", prompt="b")))
     turn = asyncio.create_task(session.prompt("delegate"))
     await until(lambda: len(project.seen("step_started")) == 4)
 
@@ -225,7 +227,7 @@ async def test_what_hooks_change_is_undone_with_the_step(project):
         command = 'touch at-the-end'
     """)
     before = project.tree()
-    session = project.start(bash("touch forbidden"), call("write", path="a", content="x\n"))
+    session = await project.start(bash("touch forbidden"), call("write", path="a", content="x\n"))
     await session.prompt("go")
     assert "not here" in project.model.results()[0] and not project.exists("forbidden")
     assert project.read("a") == "x\nformatted\n" and project.exists("at-the-end")
@@ -237,14 +239,26 @@ async def test_what_hooks_change_is_undone_with_the_step(project):
 
 
 async def test_the_working_directory_is_the_one_that_the_model_believes_or_it_is_told(project):
-    session = project.start(bash("cd src"))
+    session = await project.start(bash("cd src"))
     await session.prompt("one")
     await project.quit(session)
 
-    session = project.start(bash("touch here; cd ../docs"), session="newest")
+    session = await project.start(bash("touch here; cd ../docs"), session="newest")
     await session.prompt("two")
     assert project.exists("src/here")
 
     await session.history.rewind(session.history.turn_entry(2))
     await session.prompt("three")
     assert f"The working directory is {project.root / 'docs'}." in project.model.heard()
+
+
+async def test_a_prefixed_name_is_the_same_tool_for_the_plan_and_for_running_side_by_side(project):
+    meeting = threading.Barrier(2, timeout=30)
+    project.model.scripts = {name: [say(name, before=meeting.wait)] for name in "ab"}
+    tasks = together(call("functions.task", prompt="a"), call("functions.task", prompt="b"))
+    session = await project.start(call("functions.todo", todos=[{"text": "plan"}]), tasks)
+
+    await session.prompt("go")
+
+    assert [todo.text for todo in session.todos] == ["plan"]
+    assert project.model.results()[1:] == ["a", "b"]

@@ -122,9 +122,9 @@ def test_trust_holds_for_what_was_trusted_and_only_there(root, put, tmp_path):
     put(PROJECT, '# a comment\r\nmodel="a/b"')
     assert not load_settings(root).withheld
     put(tmp_path / "clone" / PROJECT, 'model = "a/b"')
-    assert load_settings(tmp_path / "clone").withheld == ('model = "a/b"',)
+    assert load_settings(tmp_path / "clone").withheld == (("model", 'model = "a/b"'),)
     put(".mcp.json", json.dumps({"mcpServers": {"s": {"command": "run", "args": ["a b\x1b"], "env": {"A": "1"}}}}))
-    assert load_settings(root).withheld == ('MCP server s: run \'a b\\x1b\', env = {"A": "1"}',)
+    assert load_settings(root).withheld == (("mcp_servers", 'MCP server s: run \'a b\\x1b\', env = {"A": "1"}'),)
     put(PROJECT, 'model = "a/c"')
     assert load_settings(root).settings.model is None
     trust(root)

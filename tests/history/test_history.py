@@ -9,7 +9,7 @@ from unstep.core.errors import NothingToDo, UnstepError
 
 async def test_undo_brings_back_a_file_deleted_by_the_shell_and_tells_the_model(project):
     project.write("notes.txt", "never committed")
-    session = project.start(bash("rm notes.txt"), bash("ls"))
+    session = await project.start(bash("rm notes.txt"), bash("ls"))
     await session.prompt("tidy up")
     assert not project.exists("notes.txt")
 
@@ -23,7 +23,7 @@ async def test_undo_brings_back_a_file_deleted_by_the_shell_and_tells_the_model(
 
 async def test_undo_and_redo_walk_the_steps_one_at_a_time(project):
     states = [project.tree()]
-    session = project.start()
+    session = await project.start()
     for command in ("echo a > a", "mv a b", "rm -r src"):
         await project.turn(session, bash(command))
         states.append(project.tree())
@@ -41,7 +41,7 @@ async def test_undo_and_redo_walk_the_steps_one_at_a_time(project):
 
 
 async def test_a_conflict_changes_nothing_and_redo_brings_back_what_force_overwrote(project):
-    session = project.start(bash("echo step > other.txt; touch new"))
+    session = await project.start(bash("echo step > other.txt; touch new"))
     await session.prompt("go")
     project.write("other.txt", "mine\n")
     before = project.tree()
@@ -55,7 +55,7 @@ async def test_a_conflict_changes_nothing_and_redo_brings_back_what_force_overwr
 
 
 async def test_skipping_conflicts_undoes_the_rest(project):
-    session = project.start(bash("echo step > other.txt; touch new"))
+    session = await project.start(bash("echo step > other.txt; touch new"))
     await session.prompt("go")
     project.write("other.txt", "mine\n")
 
@@ -67,7 +67,7 @@ async def test_skipping_conflicts_undoes_the_rest(project):
 
 
 async def test_undo_brings_back_what_a_forced_redo_overwrote(project):
-    session = project.start(bash("echo step > other.txt"))
+    session = await project.start(bash("echo step > other.txt"))
     await session.prompt("go")
     await session.history.undo()
     project.write("other.txt", "mine\n")
@@ -79,7 +79,7 @@ async def test_undo_brings_back_what_a_forced_redo_overwrote(project):
 
 
 async def test_some_files_of_a_middle_step_and_then_the_rest(project):
-    session = project.start(bash("mkdir gen; touch gen/a b c"), bash("touch later"))
+    session = await project.start(bash("mkdir gen; touch gen/a b c"), bash("touch later"))
     await session.prompt("go")
 
     await session.history.undo(1, ["gen", str(project.root / "b")])
@@ -92,14 +92,14 @@ async def test_some_files_of_a_middle_step_and_then_the_rest(project):
 
 
 async def test_a_path_that_the_step_did_not_change_is_named(project):
-    session = project.start(bash("touch a"))
+    session = await project.start(bash("touch a"))
     await session.prompt("go")
     with pytest.raises(UnstepError, match=r"no change to other\.txt.*It changed a"):
         await session.history.undo(1, ["other.txt"])
 
 
 async def test_a_dry_run_reports_and_leaves_no_trace(project):
-    session = project.start(bash("rm -r src"))
+    session = await project.start(bash("rm -r src"))
     await session.prompt("go")
 
     report = await session.history.undo(dry_run=True)
@@ -110,7 +110,7 @@ async def test_a_dry_run_reports_and_leaves_no_trace(project):
 
 @pytest.fixture
 async def three_turns(project):
-    session = project.start()
+    session = await project.start()
     for word in ("one", "two", "three"):
         await project.turn(session, bash(f"touch {word}"), say(f"made {word}"), text=f"make {word}")
         project.write(f"mine-{word}", "")
@@ -137,7 +137,7 @@ async def test_an_exact_rewind_takes_the_users_files_too_and_redo_returns_everyt
 
 
 async def test_an_exact_rewind_reaches_a_turn_that_ran_no_step(project):
-    session = project.start()
+    session = await project.start()
     await session.prompt("just talk")
     await project.quit(session)
     project.write("mine", "")
@@ -159,7 +159,7 @@ async def test_rewinding_only_one_side_tells_the_model_about_the_other(project, 
 
 
 async def test_rewinding_to_a_step_leaves_its_call_answered(project):
-    session = project.start(bash("touch a"), bash("touch b"))
+    session = await project.start(bash("touch a"), bash("touch b"))
     await session.prompt("go")
 
     await session.history.rewind(session.history.step(2).entry_id)
@@ -182,14 +182,14 @@ async def test_an_abandoned_branch_can_be_gone_back_to(project, three_turns):
 
 
 async def test_retry_can_be_compared_and_either_result_kept(project):
-    session = project.start(call("write", path="a.txt", content="first\n"))
+    session = await project.start(call("write", path="a.txt", content="first\n"))
     await session.prompt("write it")
     project.model.script = [call("write", path="a.txt", content="second\n")]
 
     await session.retry("another")
 
     assert project.model.requests[-1]["model"] == "another" and "first" not in project.model.heard()
-    (diff,) = await session.history.compare_attempts()
+    (diff,) = (await session.history.compare_attempts()).files
     assert "-first\n+second\n" in diff.hunks[0]
     await session.history.keep_first_attempt()
     assert project.read("a.txt") == "first\n"
@@ -198,7 +198,7 @@ async def test_retry_can_be_compared_and_either_result_kept(project):
 
 
 async def test_the_model_can_undo_only_its_own_steps_of_this_turn(project):
-    session = project.start(bash("touch earlier"))
+    session = await project.start(bash("touch earlier"))
     await session.prompt("one")
 
     await project.turn(session, bash("rm -r src"), call("undo"), call("undo"), call("undo", step=1))
@@ -208,25 +208,25 @@ async def test_the_model_can_undo_only_its_own_steps_of_this_turn(project):
 
 
 async def test_the_net_diff_leaves_out_undone_steps_and_the_users_files(project):
-    session = project.start(bash("echo 1 > a"), bash("echo 2 > a"), bash("touch b"))
+    session = await project.start(bash("echo 1 > a"), bash("echo 2 > a"), bash("touch b"))
     await session.prompt("go")
     project.write("mine", "x")
     await session.history.undo()
 
-    (diff,) = await session.history.diff()
+    (diff,) = (await session.history.diff()).files
 
     assert (diff.path, diff.kind, diff.hunks[0].splitlines()[1:]) == ("a", "created", ["+2"])
 
 
 async def test_undo_warns_of_a_job_that_still_runs(project):
-    session = project.start(bash("echo up; sleep 60", background=True), bash("touch a"))
+    session = await project.start(bash("echo up; sleep 60", background=True), bash("touch a"))
     await session.prompt("go")
     assert "job 1" in (await session.history.undo()).warnings[0]
 
 
 async def test_what_a_job_does_while_the_model_waits_for_it_can_be_undone(project, home):
     job = bash(f"echo up; until [ -e {home}/go ]; do sleep 0.01; done; rm -r docs", background=True)
-    session = project.start(job, call("job", id=1, wait=30))
+    session = await project.start(job, call("job", id=1, wait=30))
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: 2 in session.log.timeline.steps)
     (home / "go").touch()
@@ -237,13 +237,13 @@ async def test_what_a_job_does_while_the_model_waits_for_it_can_be_undone(projec
     assert project.exists("docs/guide.md") and "--exact" in report.warnings[0]
 
 
-async def test_undoing_a_task_undoes_its_helpers_steps(project):
+async def test_undoing_a_task_undoes_its_subagents_steps(project):
     project.model.scripts["tidy"] = [bash("rm other.txt"), bash("touch a"), say("invalid key", status=401)]
     before = project.tree()
-    session = project.start(call("task", prompt="tidy"))
+    session = await project.start(call("task", prompt="tidy"))
     await session.prompt("go")
-    assert "The helper changed a, other.txt" in project.model.last_result()
-    assert len(await session.history.diff(1)) == 2
+    assert "The subagent changed a, other.txt" in project.model.last_result()
+    assert len((await session.history.diff(1)).files) == 2
 
     await session.history.undo(1)
 
@@ -251,7 +251,7 @@ async def test_undoing_a_task_undoes_its_helpers_steps(project):
 
 
 async def test_forcing_past_the_users_own_commit_says_so_and_redo_returns_it(project):
-    session = project.start(bash("git commit -q --allow-empty -m step"))
+    session = await project.start(bash("git commit -q --allow-empty -m step"))
     await session.prompt("go")
     project.sh("git commit -q --allow-empty -m mine")
     assert (await session.history.undo()).conflicts
@@ -263,7 +263,7 @@ async def test_forcing_past_the_users_own_commit_says_so_and_redo_returns_it(pro
 
 
 async def test_retry_repeats_nothing_undone_and_keeps_the_users_own_commands(project):
-    session = project.start(bash("rm -r docs"))
+    session = await project.start(bash("rm -r docs"))
     await session.prompt("one")
     await session.prompt("why?")
     await session.history.undo()
@@ -276,8 +276,8 @@ async def test_retry_repeats_nothing_undone_and_keeps_the_users_own_commands(pro
 
 
 async def test_what_the_user_saves_while_a_command_only_reads_is_not_the_steps(project, home):
-    session = project.start(bash("until [ -e mine ]; do sleep 0.01; done"))
-    if not session.sandbox.enforces:
+    session = await project.start(bash("until [ -e mine ]; do sleep 0.01; done"))
+    if not session.executor.gate.sandbox.enforces:
         pytest.skip("needs a sandbox")
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: 1 in session.log.timeline.steps)
@@ -287,12 +287,12 @@ async def test_what_the_user_saves_while_a_command_only_reads_is_not_the_steps(p
 
 
 async def test_a_turn_cannot_be_rewound_from_under_itself_and_a_fork_leaves_its_step_alone(project):
-    session = project.start(bash("touch begun; sleep 60"))
+    session = await project.start(bash("touch begun; sleep 60"))
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: project.exists("begun"))
 
     assert "middle of a turn" in await asyncio.to_thread(project.agent, "rewind", "1", exits=1)
-    fork = project.start(session=session.id, fork=True)
+    fork = await project.start(session=session.id, fork=True)
     with pytest.raises(NothingToDo):
         await fork.history.undo()
 

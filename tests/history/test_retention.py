@@ -18,7 +18,7 @@ def backdate(log, days):
 
 
 async def finished(project, *commands):
-    session = project.start()
+    session = await project.start()
     for command in commands:
         await session.run_command(command)
     await project.quit(session)
@@ -30,7 +30,7 @@ async def test_an_expired_session_goes_and_a_running_one_of_the_same_age_stays(p
     kept = await finished(project, "rm -r src")
     backdate(old.log, 31)
     backdate(kept.log, 31)
-    running = project.start(session=kept.id)
+    running = await project.start(session=kept.id)
 
     assert Retention(Project(project.root)).prune().sessions == 1
 
@@ -43,7 +43,7 @@ async def test_over_the_size_limit_the_oldest_steps_go_by_themselves(project):
     project.settings("[snapshots]\nmax_store_gb = 0.004\nrepository_refs = false")
     first = await finished(project, *[MEGABYTE] * 8)
 
-    session = project.start(session=first.id)
+    session = await project.start(session=first.id)
 
     assert session.project.store.size() < 0.004 * 2**30
     await session.history.undo()
@@ -52,7 +52,7 @@ async def test_over_the_size_limit_the_oldest_steps_go_by_themselves(project):
 
 
 async def test_erasing_takes_sessions_snapshots_and_refs_but_not_from_under_a_running_session(project):
-    session = project.start(bash("rm -r src"))
+    session = await project.start(bash("rm -r src"))
     await session.prompt("go")
     with pytest.raises(UnstepError, match="running"):
         Retention(Project(project.root)).erase_all()

@@ -61,7 +61,7 @@ class Machine(RuleBasedStateMachine):
         self.redoable = []  # (tree before, tree after, steps applied before, steps applied after)
 
     async def open(self, session):
-        return self.project.start(session=session)
+        return await self.project.start(session=session)
 
     def fill(self, commands):
         self.counter += 1

@@ -6,8 +6,9 @@ import re
 
 import pytest
 
-from tests.models.server import document, error, eventually, stream
+from tests.models.server import document, error, stream
 from tests.models.wire import KEY, LS, PICTURE, Chat, Messages, Responses, answered, ask, dumped, notices, say
+from tests.support.waiting import until
 from unstep.core.errors import ModelError
 from unstep.core.events import CallStreamed, RequestRetried, TextStreamed
 from unstep.core.messages import AssistantMessage, Reasoning, Text, ToolCall, ToolResult, UserMessage
@@ -191,7 +192,7 @@ async def test_cancelling_closes_the_connection_and_the_model_still_works(server
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert await asyncio.to_thread(eventually, server.left.is_set)
+    await until(server.left.is_set)
     assert (await model.reply(ask())).text == "Done."
 
 

@@ -9,9 +9,9 @@ import sys
 import psutil
 import pytest
 
-from tests.models.server import eventually
 from tests.models.test_local import workers
 from tests.models.wire import PICTURE, ask, notices
+from tests.support.waiting import wait_for
 from unstep.core.errors import ContextOverflow, ModelError
 from unstep.core.events import discard
 from unstep.core.messages import Text, ToolResult, UserMessage
@@ -83,7 +83,7 @@ async def test_a_local_file_is_served_quietly_restarted_after_a_crash_and_stoppe
     assert {link.laddr.ip for link in worker.net_connections() if link.status == "LISTEN"} == {"127.0.0.1"}
     assert model.secrets[0] not in " ".join(worker.cmdline())
     worker.kill()
-    assert await asyncio.to_thread(eventually, lambda: has_ended(worker))
+    assert await asyncio.to_thread(lambda: has_ended(worker))
     await reply_with_a_call(model)
     await model.close()
     assert not workers() and capfd.readouterr() == ("", "")
@@ -118,4 +118,4 @@ input()
         assert agent.stdout.readline().startswith(b"http://127.0.0.1:")
         (worker,) = psutil.Process(agent.pid).children()
         agent.kill()
-    assert eventually(lambda: has_ended(worker))
+    wait_for(lambda: has_ended(worker))

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from unstep.core.effects import Runs
+from unstep.safety.risk.scoring import score
+
 EXPECTED = {
     "ask": lambda risk: risk.ask and risk.score == 3 and risk.reasons,
     "never": lambda risk: risk.ask and risk.score == 4 and not risk.allow_rules,
@@ -45,4 +48,5 @@ def test_the_kinds_offered_for_a_command_are_enough_to_allow_it(scored):
 def test_a_command_cut_short_anywhere_still_gets_a_score(scored):
     for _, command in rows(Path(__file__).parent / "corpus" / "shell.txt"):
         for end in range(1, len(command), 5):
-            assert 0 <= scored.risk(command[:end]).score <= 4
+            reasons = score(Runs(command[:end], scored.root), scored.scope).reasons
+            assert not any("could not be checked" in reason for reason in reasons), command[:end]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.snapshots.bench import fingerprint, shell
+from tests.support.waiting import wait_until
 from unstep.snapshots.plan import Move
 from unstep.snapshots.restore.writer import Writer
 
@@ -164,7 +165,8 @@ def test_the_users_later_git_work_is_a_conflict_that_force_and_redo_get_past(pro
 
 def test_git_status_sees_an_edit_that_is_as_old_as_the_index(project):
     bench = project("echo AAAA > f; git add f; echo BBBB > f", git=True)
-    bench.restore(bench.step("sleep 1.05; echo n > n; git update-index --add n"))
+    wait_until(int((bench.root / "f").stat().st_mtime) + 1.02)  # git may go by whole seconds
+    bench.restore(bench.step("echo n > n; git update-index --add n"))
     assert bench.sh("git status --porcelain") == "AM f\n"
 
 

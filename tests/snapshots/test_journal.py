@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.waiting import let_stamps_settle
 from unstep.snapshots.capture import bulk, kernel
 from unstep.snapshots.capture.scan import Scan
 from unstep.snapshots.capture.tree_writer import TreeWriter
@@ -24,7 +25,7 @@ def captured(bench, path):
 
 def settle(bench):
     """Capture once every stamp is old enough to be trusted."""
-    time.sleep(0.03)
+    let_stamps_settle(bench.root)
     return bench.capture(verify=True)
 
 
@@ -55,7 +56,7 @@ def test_a_write_just_before_a_capture_is_in_it(project):
 def test_the_journal_spares_the_scan(open_bench, spy):
     bench = open_bench(True)
     settle(bench)
-    scans, reads = spy(Scan, "scan"), spy(TreeWriter, "_read")
+    scans, reads = spy(Scan, "everything"), spy(TreeWriter, "_read")
     assert bench.changes(bench.step("echo x > lib/deep/values.py")).paths == ("lib/deep/values.py",)
     assert (bench.worktree.method, scans, [path for *_, path in reads]) == ("inotify", [], ["lib/deep/values.py"])
 
@@ -126,7 +127,7 @@ def test_writes_through_a_mapping_that_stays_open(project, large, mapped_first):
         mapping = mmap.mmap(file.fileno(), 0)
     for letter in b"ABC":  # only the first write to a page changes the file's times
         mapping[0] = letter
-        time.sleep(0.03)
+        let_stamps_settle(bench.root)
         assert captured(bench, "plain.txt") == b"%clain\n" % letter
     mapping[0] = ord("D")
     mapping.close()
@@ -141,14 +142,14 @@ def test_a_mapping_of_a_file_that_has_long_been_open(project, large):
         with mmap.mmap(file.fileno(), 0) as mapping:
             for letter in b"AB":
                 mapping[0] = letter
-                time.sleep(0.03)
+                let_stamps_settle(bench.root)
                 assert captured(bench, "plain.txt") == b"%clain\n" % letter
 
 
 def test_changes_after_the_queue_overflowed(open_bench, spy):
     bench = open_bench(True)
     settle(bench)
-    scans = spy(Scan, "scan")
+    scans = spy(Scan, "everything")
     for number in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) + 1):
         os.utime(bench.root / ("plain.txt", "numbers.txt")[number % 2])
     bench.sh("mkdir new; echo 1 > new/file")
@@ -194,7 +195,8 @@ def test_another_folder_in_the_projects_place(project):
 
 
 def test_a_cancelled_capture_reports_progress_and_keeps_its_work(project, spy, monkeypatch):
-    bench = project("mkdir many; cd many; for n in $(seq 600); do echo $n > $n; done; sleep 0.03")
+    bench = project("mkdir many; cd many; for n in $(seq 600); do echo $n > $n; done")
+    let_stamps_settle(bench.root)
     cancel, seen, reads = threading.Event(), [], spy(bulk, "_store_file")
     monkeypatch.setattr(time, "monotonic", lambda: len(seen) + 1.0)
 
@@ -215,13 +217,12 @@ def test_a_cancelled_capture_reports_progress_and_keeps_its_work(project, spy, m
 def test_captures_beside_a_busy_writer_are_whole(project):
     bench = project()
     churn = "while :; do mkdir -p a/b; seq 999 > a/b/f; : > a/b/f; rm -r a; ln -s lib a; rm a; echo > a; rm a; done"
-    writer = subprocess.Popen(["bash", "-c", churn], cwd=bench.root)
+    writer = subprocess.Popen(["bash", "-c", churn], cwd=bench.root, stdout=subprocess.PIPE)
     try:
         for number in range(60):
             bench.store.pin("s", str(number), bench.capture())
     finally:
         writer.kill()
-        writer.wait()
-    time.sleep(0.1)
+        writer.communicate()  # the pipe closes once its last child has gone too
     assert not bench.store.changes(bench.capture(), bench.capture(verify=True))
     bench.fsck()

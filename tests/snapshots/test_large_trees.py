@@ -3,12 +3,11 @@
 import os
 import sys
 import threading
-import time
 
 import pytest
 
+from tests.support.waiting import let_stamps_settle
 from unstep.snapshots.capture import bulk, prescan, workers
-from unstep.snapshots.capture.folder import TICK
 from unstep.snapshots.capture.scan import Scan
 from unstep.snapshots.errors import CaptureCancelled
 from unstep.snapshots.store import Store
@@ -39,10 +38,6 @@ def no_workers(shortcuts, monkeypatch):
     monkeypatch.setattr(workers.WorkerPool, "_start", lambda self, stack: None)
 
 
-def let_stamps_settle():
-    time.sleep(1.5 * TICK / 1e9)
-
-
 def captured_plainly(bench):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("unstep.snapshots.capture.tree_writer._WORTH_BULK", sys.maxsize)
@@ -54,7 +49,7 @@ def captured_plainly(bench):
 
 def test_workers_store_just_what_one_process_would(project, workers_do_all, monkeypatch):
     bench = project(ODDITIES + (LABEL % "plain.txt" if sys.platform == "linux" else ""), git=True)
-    let_stamps_settle()
+    let_stamps_settle(bench.root)
     stored, results = [], workers.WorkerPool.results
     monkeypatch.setattr(workers.WorkerPool, "results", lambda *given: [stored.extend(r) or r for r in results(*given)])
 
@@ -71,7 +66,7 @@ def test_workers_store_just_what_one_process_would(project, workers_do_all, monk
 def test_a_worker_that_cannot_start_or_dies_loses_nothing(open_bench, workers_do_all, monkeypatch, program):
     bench = open_bench(False, ODDITIES)
     monkeypatch.setattr(sys, "executable", program)
-    let_stamps_settle()
+    let_stamps_settle(bench.root)
     bench.round_trip("rm -r lib; echo more >> plain.txt")
     assert bench.capture() == captured_plainly(bench)
 
@@ -90,14 +85,14 @@ def test_cancelling_leaves_no_worker_behind(open_bench, workers_do_all, monkeypa
 
 def test_a_folder_swapped_for_a_symlink_before_it_is_read_is_not_followed(open_bench, no_workers, monkeypatch):
     bench, store = open_bench(False, "mkdir -p ../other/deep; echo 'N = 3' > ../other/deep/values.py"), bulk._store
-    let_stamps_settle()
+    let_stamps_settle(bench.root)
     monkeypatch.setattr(bulk, "_store", lambda *given: (bench.sh("rm -r lib; ln -s ../other lib"), store(*given))[1])
     assert bench.store.read(bench.capture(), "lib/deep/values.py") is None
 
 
 def test_workers_spare_the_scan_all_but_the_folder_that_changed(open_bench, workers_do_all, monkeypatch):
     bench = open_bench(False, "seq 1 9 > $'manual/odd\\xff'; touch manual/é")
-    let_stamps_settle()
+    let_stamps_settle(bench.root)
     bench.capture()
     bench.sh("echo more >> lib/deep/values.py")
     visited, visit = [], Scan._visit
@@ -125,7 +120,7 @@ def test_the_prescan_misses_no_change(open_bench, no_workers, monkeypatch, scrip
     bench, spared, unchanged = open_bench(False, git=True), [], prescan.unchanged_folders
     target = "unstep.snapshots.capture.capturer.unchanged_folders"
     monkeypatch.setattr(target, lambda *given: spared.append(unchanged(*given)) or spared[-1])
-    let_stamps_settle()
+    let_stamps_settle(bench.root)
     bench.round_trip(script)
     assert any(spared)
     assert bench.capture() == captured_plainly(bench)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.waiting import let_stamps_settle
 from unstep.core.errors import SnapshotError
 from unstep.snapshots.mirror import Mirror
 from unstep.snapshots.plan import Move
@@ -103,7 +104,8 @@ def test_a_repository_that_libgit2_cannot_open_is_an_ordinary_error(open_bench):
 
 
 def test_our_objects_cost_the_store_nothing_until_git_may_need_them(project):
-    bench = project("sleep 0.03", git=True)
+    bench = project("", git=True)
+    let_stamps_settle(bench.root)
     for step in (1, 2):
         bench.sh(f"echo draft {step} > lib/deep/values.py")
         before = bench.capture()

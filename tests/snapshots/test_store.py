@@ -9,6 +9,7 @@ import threading
 
 import pytest
 
+from tests.support.waiting import let_stamps_settle
 from unstep.core.errors import SnapshotError
 from unstep.snapshots.errors import DamagedStore
 from unstep.snapshots.plan import Move
@@ -136,7 +137,8 @@ def test_another_process_prunes_nothing_that_this_one_holds(project):
 
 
 def test_a_stat_cache_outlives_the_pruning_of_its_snapshot(project):
-    bench = project(f"{MANY} git gc -q; sleep 0.03", git=True)
+    bench = project(f"{MANY} git gc -q", git=True)
+    let_stamps_settle(bench.root)
     bench.store.pin("s", "1", bench.capture())
     bench.restart()
     assert bench.store.prune(["s"]) > 300_000
@@ -146,7 +148,8 @@ def test_a_stat_cache_outlives_the_pruning_of_its_snapshot(project):
 
 @pytest.mark.parametrize("restart", [True, False])
 def test_the_store_can_be_erased(project, restart):
-    bench = project(f"{MANY} sleep 0.03")
+    bench = project(MANY)
+    let_stamps_settle(bench.root)
     old = bench.capture()
     shutil.rmtree(bench.store.path)
     if restart:
@@ -199,7 +202,8 @@ def test_a_damaged_store_is_found_before_any_file_is_touched(project, damage):
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: os.truncate(path, 9999)], ids=["missing", "cut short"])
 def test_files_in_a_lost_pack_are_stored_again_at_the_next_start(open_bench, damage):
-    bench = open_bench(False, f"{MANY} sleep 0.03")
+    bench = open_bench(False, MANY)
+    let_stamps_settle(bench.root)
     bench.capture()
     bench.worktree.close()
     damage(next(bench.store.path.glob("objects/pack/*.pack")))

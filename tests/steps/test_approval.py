@@ -1,4 +1,5 @@
 import asyncio
+import socket
 
 import pytest
 
@@ -26,7 +27,7 @@ def remote(project, home):
 
 async def test_a_refused_push_does_not_run_and_the_model_gets_the_users_word(project, remote):
     asker = Asker(approved=False, comment="not on a Friday")
-    finished = await project.start(bash("rm -r src"), bash("git push origin main"), approver=asker).prompt("go")
+    finished = await (await project.start(bash("rm -r src"), bash("git push origin main"), approver=asker)).prompt("go")
 
     (question,) = asker.questions
     assert not question.reversible and question.reasons and not remote()
@@ -34,7 +35,7 @@ async def test_a_refused_push_does_not_run_and_the_model_gets_the_users_word(pro
 
 
 async def test_undo_across_an_approved_push_says_what_stays_done(project, remote):
-    session = project.start(bash("touch a"), bash("git push origin main"), approver=Asker(approved=True))
+    session = await project.start(bash("touch a"), bash("git push origin main"), approver=Asker(approved=True))
     await session.prompt("go")
 
     report = await session.history.undo()
@@ -43,11 +44,11 @@ async def test_undo_across_an_approved_push_says_what_stays_done(project, remote
 
 
 async def test_always_is_remembered_for_that_kind_of_command_alone(project, remote):
-    await project.start(bash("git push origin main"), approver=Asker(approved=True, remember=True)).prompt("go")
+    await (await project.start(bash("git push origin main"), approver=Asker(approved=True, remember=True))).prompt("go")
     asker = Asker(approved=False)
 
     script = bash("git push origin main:second"), bash("git push --force origin main:third")
-    await project.start(*script, approver=asker).prompt("go")
+    await (await project.start(*script, approver=asker)).prompt("go")
 
     assert "second" in remote() and [question.title for question in asker.questions] == [
         script[1].calls[0][1]["command"]
@@ -56,7 +57,7 @@ async def test_always_is_remembered_for_that_kind_of_command_alone(project, remo
 
 async def test_a_deny_rule_holds_even_when_all_is_approved(project):
     project.settings('[permissions]\ndeny = ["rm"]')
-    await project.start(bash("rm other.txt"), approve_all=True).prompt("go")
+    await (await project.start(bash("rm other.txt"), approve_all=True)).prompt("go")
     assert project.exists("other.txt") and "deny" in project.model.last_result()
 
 
@@ -64,7 +65,7 @@ async def test_approved_writes_outside_the_project_can_be_undone(project, home):
     project.sh("echo old > ~/real-rc; ln -s real-rc ~/.rc; mkdir ~/notes; echo kept > ~/notes/a")
     asker = Asker(approved=True)
     command = "echo new >> ~/.rc; rm -r ~/notes; mkdir -p ~/made/deep; touch inside"
-    session = project.start(bash(command), approver=asker)
+    session = await project.start(bash(command), approver=asker)
     await session.prompt("go")
     assert asker.questions[0].reversible and str(home / "notes") in asker.questions[0].captured
     assert (home / "real-rc").read_text() == "old\nnew\n"
@@ -79,7 +80,7 @@ async def test_outside_paths_over_the_budget_are_not_promised_back(project):
     project.settings("[snapshots]\nmax_file_mb = 0.01")
     project.sh("head -c 50000 /dev/zero > ~/big")
     asker = Asker(approved=False)
-    await project.start(bash("rm ~/big"), approver=asker).prompt("go")
+    await (await project.start(bash("rm ~/big"), approver=asker)).prompt("go")
     assert not asker.questions[0].reversible
 
 
@@ -87,14 +88,14 @@ async def test_a_file_that_outgrew_the_budget_since_the_last_step_is_not_deleted
     project.settings("[snapshots]\nmax_file_mb = 0.01")
     deletion = bash("rm big")
     deletion.before = lambda: project.write("big", "x" * 50_000)
-    await project.start(bash("touch a"), deletion).prompt("go")
+    await (await project.start(bash("touch a"), deletion)).prompt("go")
     assert project.exists("big") and "approval" in project.model.last_result()
 
 
 async def test_ask_mode_shows_the_diff_of_each_change_and_lets_reads_pass(project):
     asker = Asker(approved=False)
     edit = call("edit", path="other.txt", old_text="other", new_text="new")
-    await project.start(bash("ls"), edit, bash("touch a"), approver=asker, mode="ask").prompt("go")
+    await (await project.start(bash("ls"), edit, bash("touch a"), approver=asker, mode="ask")).prompt("go")
 
     assert [(question.tool, question.reversible) for question in asker.questions] == [("edit", True), ("bash", True)]
     assert "+new" in asker.questions[0].diffs[0].hunks[0] and project.read("other.txt") == "other\n"
@@ -107,13 +108,13 @@ async def test_plan_mode_changes_nothing_whatever_the_model_tries(project, backe
     before = project.tree()
     script = call("write", path="a", content=""), bash("rm -r src"), bash("python sneak.py"), bash("cat other.txt")
 
-    await project.start(*script, mode="plan", approve_all=True).prompt("go")
+    await (await project.start(*script, mode="plan", approve_all=True)).prompt("go")
 
     assert project.tree() == before and project.model.last_result() == "other"
 
 
 async def test_with_a_broken_store_reads_go_on_and_writes_ask(project):
-    session = project.start(call("read", path="other.txt"), bash("rm other.txt"))
+    session = await project.start(call("read", path="other.txt"), bash("rm other.txt"))
     project.write(session.project.store_folder, "in the way")
 
     await session.prompt("go")
@@ -130,7 +131,7 @@ async def queued_behind_a_helper(project, command, **options):
         "a": [bash(f"touch begun; until [ -e ~/go ]; do sleep 0.01; done; {command}")],
         "b": [write],
     }
-    session = project.start(together(call("task", prompt="a"), call("task", prompt="b")), **options)
+    session = await project.start(together(call("task", prompt="a"), call("task", prompt="b")), **options)
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: len(project.seen("step_started")) == 4)
     return session, turn
@@ -157,26 +158,39 @@ async def test_a_yes_to_a_reversible_step_is_no_yes_once_it_has_become_irreversi
     deletion = bash("rm big")
     deletion.before = lambda: project.write("big", "x" * 50_000)
     asker = Asker(approved=True)
-    await project.start(bash("touch a"), deletion, approver=asker, mode="ask").prompt("go")
+    await (await project.start(bash("touch a"), deletion, approver=asker, mode="ask")).prompt("go")
     assert not asker.questions[-1].reversible
 
 
 async def test_the_models_undo_obeys_the_mode(project):
     undo = call("undo")
-    session = project.start(bash("touch a"), undo)
-    undo.before = lambda: setattr(session.gate, "mode", "plan")
+    session = await project.start(bash("touch a"), undo)
+    undo.before = lambda: setattr(session.executor.gate, "mode", "plan")
     await session.prompt("go")
     assert project.exists("a")
 
 
 async def test_an_address_in_piped_data_is_not_one_that_the_user_named(project):
-    session = project.start(call("fetch", url=project.model.url))
+    session = await project.start(call("fetch", url=project.model.url))
     assert (await session.prompt("", piped=f"see {project.model.url}")).denied_steps == 1
 
 
 async def test_a_mode_chosen_after_the_last_prompt_survives_quitting(project):
-    session = project.start()
+    session = await project.start()
     await session.prompt("hello")
     session.mode = "plan"
     await project.quit(session)
-    assert project.start(session="newest").mode == "plan"
+    assert (await project.start(session="newest")).mode == "plan"
+
+
+async def test_naming_one_local_port_opens_no_other_to_fetch(project):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        named, unnamed = project.model.url, f"http://127.0.0.1:{other.getsockname()[1]}/"
+        session = await project.start(call("fetch", url=named), call("fetch", url=unnamed))
+
+        await session.prompt(f"look at localhost:{project.model.server_port}.")
+
+    assert [(step.outcome, step.refused_by) for step in project.seen("step_finished")] == [
+        ("ok", None),
+        ("denied", "no_approver"),
+    ]

@@ -1,10 +1,13 @@
-"""A scratch git project with a scripted model, driven as a process or through the engine."""
+"""A scratch git project with a scripted model, driven as a process or in this one."""
 
 import json
 import os
 import stat
 import subprocess
+from contextlib import AsyncExitStack
 from pathlib import Path
+
+import pytest
 
 from tests.support.model import ScriptedModel
 
@@ -42,7 +45,7 @@ class ScratchProject:
         }
         self.env = {**os.environ, **self.variables, "TERM": "xterm-256color"}
         self.events = []
-        self.sessions = []
+        self.sessions = {}
         for name, text in FILES.items():
             self.write(name, text)
         if git:
@@ -88,15 +91,16 @@ class ScratchProject:
         self.agent(command, "--json", *arguments, **options)
         return json.loads(self.stdout)
 
-    def start(self, *script, approver=None, **options):
+    async def start(self, *script, approver=None, **options):
         """A session in this process."""
-        from unstep.agent.session import Session
+        from unstep.agent.session import open_session
         from unstep.core.options import Options
 
         self.model.script = list(script)
-        session = Session(Options(**{"folder": self.root, **options}), self.events.append, approver)
-        session.start()
-        self.sessions.append(session)
+        stack = AsyncExitStack()
+        opening = open_session(Options(**{"folder": self.root, **options}), self.events.append, approver)
+        session = await stack.enter_async_context(opening)
+        self.sessions[session] = stack
         return session
 
     async def turn(self, session, *script, text="do it"):
@@ -104,8 +108,15 @@ class ScratchProject:
         return await session.prompt(text)
 
     async def quit(self, session):
-        self.sessions.remove(session)
-        await session.close()
+        await self.sessions.pop(session).aclose()
 
     def seen(self, kind):
         return [event for event in self.events if event.type == kind]
+
+
+@pytest.fixture(name="project")
+async def closing_sessions(project):
+    """For the folders whose tests open sessions in their own process."""
+    yield project
+    for session in list(project.sessions):
+        await project.quit(session)

@@ -1,7 +1,10 @@
 """Waiting for a condition. The limit only keeps a broken test from hanging."""
 
 import asyncio
+import os
 import time
+
+from unstep.snapshots.capture.folder import settles_at
 
 LIMIT = 60
 
@@ -17,3 +20,15 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def wait_until(moment):
+    """For behaviour that goes by a file's time: until the clock has passed `moment`."""
+    wait_for(lambda: time.time() > moment)
+
+
+def let_stamps_settle(root):
+    """Until a capture can trust the times of all the files below `root`."""
+    paths = [os.path.join(folder, name) for folder, *names in os.walk(root) for name in ("", *names[0], *names[1])]
+    newest = max(settles_at(os.lstat(path)) for path in paths)
+    wait_for(lambda: time.time_ns() > newest)

@@ -1,6 +1,5 @@
 """Runs the shell tools as the executor would, in a scratch project."""
 
-import asyncio
 import os
 from pathlib import Path
 
@@ -42,9 +41,3 @@ def alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)

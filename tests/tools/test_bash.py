@@ -9,7 +9,8 @@ import sys
 import psutil
 import pytest
 
-from tests.tools.terminal import Terminal, alive, until
+from tests.support.waiting import until
+from tests.tools.terminal import Terminal, alive
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.tools.shell import bash
@@ -145,7 +146,7 @@ async def test_cancelling_even_twice_returns_only_when_the_whole_tree_is_gone(te
     task = asyncio.create_task(terminal.bash(f"{ESCAPERS} sleep 600"))
     await until(lambda: len(terminal.pids()) == 3)
     task.cancel()
-    await asyncio.sleep(0.01)
+    await asyncio.sleep(0)  # lets the first one arrive
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task

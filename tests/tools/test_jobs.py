@@ -1,9 +1,11 @@
 import asyncio
 import sys
 
+import psutil
 import pytest
 
-from tests.tools.terminal import Terminal, alive, until
+from tests.support.waiting import until
+from tests.tools.terminal import Terminal, alive
 from unstep.core.errors import ToolError
 from unstep.tools.shell import jobs
 
@@ -47,7 +49,8 @@ async def test_an_unread_flood_neither_blocks_the_job_nor_piles_up(terminal):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 async def test_a_job_that_daemonizes_lives_until_it_is_stopped(terminal):
     await terminal.bash("setsid sleep 600 & echo $! | tee pids", background=True)
-    await terminal.bash("sleep 0.3")
+    await until(lambda: psutil.Process(terminal.pids()[0]).parent().name() != "bash")  # it has been orphaned
+    await terminal.bash("true")
     assert alive(terminal.pids()[0]) and "1 (running): setsid" in (await terminal.job()).text
     stopped = await terminal.job(id=1, stop=True)
     assert not stopped.failed and "stopped" in stopped.text and not alive(terminal.pids()[0])

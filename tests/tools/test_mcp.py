@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests.support.model import call, say
+from tests.support.waiting import until
 from tests.tools import mcp_server
 from tests.tools.desk import png
 from unstep.config.settings import McpServer
@@ -55,12 +56,6 @@ async def connect(desk, reports):
     for servers in opened:
         await servers.close()
     assert set(psutil.Process().children()) <= before
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_a_noisy_server_works_and_stays_out_of_the_terminal(desk, connect, capfd):

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support.waiting import until
 from unstep.core.effects import Reads
 from unstep.tools.search import running
 from unstep.tools.search.contents import find_lines
@@ -129,8 +130,7 @@ async def test_a_runaway_pattern_can_be_interrupted_and_times_out(desk, monkeypa
 
     desk.put("f", "a" * 60 + "!")
     task = asyncio.create_task(desk.call("grep", pattern="(a+)+$", path="f"))
-    while not searches():
-        await asyncio.sleep(0.01)
+    await until(searches)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task

@@ -131,7 +131,7 @@ class Agent:
 
     def idle(self):
         """Commands run in order, so once this one has answered, all before it are over."""
-        return self.enter("/blame", "Name a file.")
+        return self.enter("/blame", "Usage: /blame FILE")
 
     def resize(self, columns, rows):
         self._screen.resize(rows, columns)

@@ -129,9 +129,9 @@ def test_errors_are_one_sentence_and_the_session_goes_on(project, start):
     project.model.script = [Reply("invalid api key", status=401)]
     agent = start().enter("hello", "rejected the API key")
     agent.enter("/udno", "Did you mean /undo?").enter("/undo x", "Usage: /undo").enter(
-        "/undo --forse", "no flag --forse"
+        "/undo --forse", "Unrecognized arguments: --forse"
     )
-    agent.enter("/undo", "Nothing to undo").enter("/cd nowhere", "Cannot open").enter("/mode fast", "The modes are")
+    agent.enter("/undo", "Nothing to undo").enter("/cd nowhere", "Cannot open").enter("/mode fast", "choose from")
     agent.enter("/etc/hosts is wrong", "Done.").enter("![a chart](chart.png) is stale", "Done.")
 
     assert "/etc/hosts is wrong" in project.model.heard()

@@ -25,7 +25,7 @@ def test_time_spent_on_a_question_is_not_shown_as_work(monkeypatch, tmp_path):
 
 
 def test_files_that_a_restore_missed_stand_out():
-    lines = report_lines(RestoreReport(action="undo step 1", applied=True, missed=("locked.txt",)), 80)
+    lines = report_lines(RestoreReport(kind="undo", subject="step 1", applied=True, missed=("locked.txt",)), 80)
 
     assert [style for line in lines for style, text in line if "locked.txt" in text] == [WARN]
 

@@ -8,7 +8,7 @@ from tests.tui.driver import ENTER, RIGHT
 def agent(project, start):
     edit = "sed -e 's/^2$/two/' -e 's/^29$/late/' list.txt > t && mv t list.txt"
     project.model.script = [bash(edit), call("write", path="new.txt", content="new\n")]
-    return start("--mode", "review", "change things").see("2 files staged.").enter("/review", "Review changes")
+    return start("--mode", "review", "change things").see("/review shows it.").enter("/review", "Review changes")
 
 
 def test_all_is_shown_as_a_diff_and_applied_as_one_undoable_step(project, agent):

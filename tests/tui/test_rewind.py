@@ -125,7 +125,7 @@ def test_a_conflict_changes_nothing_and_offers_to_skip_or_force(project, start):
     assert project.read("src/app.py") == "print('app')\n"
     project.write("other.txt", "mine\n")
 
-    agent.enter("/undo", "s skip those files").press("fix it").drafts("fix it").see("--force overwrites them")
+    agent.enter("/undo", "s skip those files").press("fix it").drafts("fix it").see("Add --force to overwrite")
     agent.press(ctrl("u")).enter("/undo", "s skip those files").press("n", ENTER).idle()
     agent.enter("/undo --dry-run --skip-conflicts", "Would undo")
     assert project.read("docs/guide.md") == "step\n"

@@ -33,7 +33,7 @@ def asking(step: int, question: Question, root: Path) -> ToolCallUpdate:
     why = plain("\n".join(lines), heading)
     diffs = [content for diff in question.diffs for content in from_hunks(diff, root)]
     # Some editors show only the title when they ask, so it has the whole command and the warning too.
-    subject = one_line(question.title if question.tool == "bash" else f"{question.tool} {question.title}")
+    subject = one_line(question.title if question.category == "command" else f"{question.tool} {question.title}")
     warning = "" if question.reversible else f"  [/undo can't reverse this: {one_line('; '.join(question.reasons))}]"
     return ToolCallUpdate(
         tool_call_id=call_id(step),

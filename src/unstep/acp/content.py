@@ -1,4 +1,4 @@
-"""Text, in the wrappers that the protocol has for it."""
+"""Text and changes, in the wrappers that the protocol has for them."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ from acp.schema import (
 from unstep.core.changes import FileDiff
 from unstep.core.errors import SnapshotError
 from unstep.core.text import fenced, one_line
-from unstep.history.workbench import Workbench
+from unstep.history.history import History
 from unstep.sessions.entries import Span
 from unstep.system.decoding import decode
 
@@ -68,12 +68,12 @@ def from_hunks(diff: FileDiff, root: Path) -> list[Content]:
     return [*parts, *([plain(f"… and {left_out:,} more changes")] if left_out else []), *_remark(diff)]
 
 
-def _from_snapshots(workbench: Workbench, span: Span, diff: FileDiff) -> list[Content]:
-    root = workbench.project.root
+def _from_snapshots(history: History, span: Span, diff: FileDiff) -> list[Content]:
+    root = history.project.root
     if not diff.hunks:
         return _remark(diff)
     name = Path(diff.path).relative_to(span.place.root).as_posix() if span.place.kind == "outside" else diff.path
-    old, new = (workbench.project.store.read(snapshot, name) for snapshot in (span.before, span.after))
+    old, new = (history.project.store.read(snapshot, name) for snapshot in (span.before, span.after))
     if max(len(old or b""), len(new or b"")) > LARGEST_WHOLE_FILE:
         return from_hunks(diff, root)
     old_text = None if old is None else decode(old).text
@@ -81,16 +81,16 @@ def _from_snapshots(workbench: Workbench, span: Span, diff: FileDiff) -> list[Co
     return [FileEditToolCallContent(path=str(root / diff.path), old_text=old_text, new_text=new_text), *_remark(diff)]
 
 
-def _diffs(workbench: Workbench, spans: tuple[Span, ...]) -> Iterator[list[Content]]:
+def _diffs(history: History, spans: tuple[Span, ...]) -> Iterator[list[Content]]:
     for span in spans:
-        for diff in workbench.recorder.trees.diffs(span):
-            yield _from_snapshots(workbench, span, diff)
+        for diff in history.snapshotter.diffs(span):
+            yield _from_snapshots(history, span, diff)
 
 
-def step_diffs(workbench: Workbench, spans: tuple[Span, ...]) -> list[Content]:
+def step_diffs(history: History, spans: tuple[Span, ...]) -> list[Content]:
     """Blocks on the disk."""
     try:
-        files = list(islice(_diffs(workbench, spans), MOST_FILES))
+        files = list(islice(_diffs(history, spans), MOST_FILES))
     except SnapshotError as error:
         return [plain(f"No diff: {error.message}")]
-    return [workbench.log.secrets.hide(content) for file in files for content in file]
+    return [history.log.secrets.hide(content) for file in files for content in file]

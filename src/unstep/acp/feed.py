@@ -1,4 +1,4 @@
-"""Turns the engine's events into updates for the editor."""
+"""Turns a session's events into updates for the editor."""
 
 import asyncio
 from collections.abc import Iterable
@@ -35,6 +35,8 @@ class _Running:
 
 
 class Feed:
+    """Shows one session's events."""
+
     def __init__(self, session: Session, outbox: Outbox) -> None:
         self._session = session
         self._outbox = outbox
@@ -52,7 +54,7 @@ class Feed:
                 self._outbox.put(agent_thought(event.text))
             case events.StepStarted():
                 self._running[event.step] = _Running(event)
-                self._outbox.put(steps.started(self._session, event.step, event.tool, event.title))
+                self._outbox.put(steps.started(event, event.category))
                 self._in_message = False
             case events.OutputStreamed() if running := self._running.get(event.step):
                 running.tail = (running.tail + event.text)[-LIVE_TAIL:]
@@ -67,7 +69,7 @@ class Feed:
             case events.ReplyFinished():
                 self.show_usage()
             case events.Restored():
-                self.say(fenced("\n".join(describe_restore(event.report))))
+                self.say(fenced(describe_restore(event.report)))
             case events.Noticed():
                 self.remark(event.text)
             case events.RequestRetried():
@@ -90,13 +92,13 @@ class Feed:
         self.say(quoted.replace("<", "\\<").replace("](", "]\\("))  # a name in it must not become a tag or a link
 
     def show_usage(self) -> None:
-        meter = self._session.meter()
-        if meter.window:
-            cost = None if meter.cost is None else Cost(amount=meter.cost, currency="USD")
-            self._outbox.put(UsageUpdate(used=meter.context_tokens, size=meter.window, cost=cost))
+        usage = self._session.usage()
+        if usage.window:
+            cost = None if usage.cost is None else Cost(amount=usage.cost, currency="USD")
+            self._outbox.put(UsageUpdate(used=usage.context_tokens, size=usage.window, cost=cost))
 
     def step_asked_about(self, question: Question) -> events.StepStarted:
-        """Helpers ask side by side, and their models may give the same id to different calls."""
+        """Subagents ask side by side, and their models may give the same id to different calls."""
         waiting = [running.event for running in self._running.values() if running.event.call_id == question.call_id]
         return next((event for event in reversed(waiting) if event.title == question.title), waiting[-1])
 

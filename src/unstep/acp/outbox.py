@@ -26,6 +26,8 @@ def well_formed(model: Model) -> Model:
 
 
 class Outbox:
+    """A queue of updates, held until the editor knows the session."""
+
     def __init__(self, connection: AgentSideConnection) -> None:
         self._connection = connection
         self._updates: asyncio.Queue[BaseModel | Callable[[], BaseModel]] = asyncio.Queue()

@@ -19,7 +19,7 @@ from unstep.core.errors import ToolError, UsageError
 from unstep.core.messages import Image, Text
 from unstep.core.text import one_line, size
 from unstep.system.decoding import decode, is_binary
-from unstep.tools.attachments import attach, attach_files
+from unstep.tools.attachments import attach_files
 from unstep.tools.files.images import as_image, media_type
 from unstep.tools.read import Read
 from unstep.tools.workspace import Workspace
@@ -108,9 +108,8 @@ def _linked(blocks: Sequence[Block], workspace: Workspace) -> Sequence[Attachmen
 
 
 def attachments(blocks: Sequence[Block], workspace: Workspace) -> list[Attachment]:
-    """Everything that follows the text. Blocks on the disk."""
-    written = "\n".join(block.text for block in blocks if isinstance(block, TextContentBlock))
-    parts = [*attach(written, workspace), *_linked(blocks, workspace)]
+    """What the editor attached. Blocks on the disk."""
+    parts = [*_linked(blocks, workspace)]
     for block in blocks:
         if isinstance(block, ImageContentBlock):
             parts.append(_image(_decoded(block.data, "The attachment"), "The attachment"))

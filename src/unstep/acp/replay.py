@@ -20,7 +20,7 @@ def _outputs(log: Log) -> dict[int, str]:
         if entry.type == "step_began" and entry.helper is None:
             steps[entry.call_id] = entry.step
         elif entry.type == "answered" and (step := steps.get(entry.result.call_id)):
-            outputs[step] = entry.result.text.rsplit(f"\n[Step {step} ", 1)[0]
+            outputs[step] = entry.result.text.removesuffix(entry.notes)
     return outputs
 
 
@@ -40,7 +40,8 @@ def replay(session: Session) -> Iterator[BaseModel]:
                 if part.type != "tool_call" and part.text:
                     yield (agent_text if part.type == "text" else agent_thought)(part.text)
         elif entry.type == "step_began":
-            yield steps.started(session, entry.step, entry.tool, entry.title)
-            yield steps.finished(session, session.log.timeline.steps[entry.step], outputs.get(entry.step, ""))
+            step = session.log.timeline.steps[entry.step]
+            yield steps.started(entry, step.category)
+            yield steps.finished(session, step, outputs.get(entry.step, ""))
         elif entry.type == "reverted":
             yield agent_text(f"\n\n{fenced(one_line(entry.action))}\n\n")

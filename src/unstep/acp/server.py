@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -12,7 +12,7 @@ from acp import PROTOCOL_VERSION, Agent, RequestError, schema
 from acp.core import AgentSideConnection
 
 from unstep import __version__
-from unstep.acp.chat import Chat
+from unstep.acp.chat import Chat, open_chat
 from unstep.acp.outbox import well_formed
 from unstep.acp.pipes import Pipes
 from unstep.acp.prompts import Block
@@ -41,7 +41,7 @@ _MODES: dict[Mode, str] = {
 
 
 class UnknownSession(UnstepError):
-    pass
+    """The editor named a session that is not there."""
 
 
 @contextmanager
@@ -106,6 +106,7 @@ class Server:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._chats: dict[str, Chat] = {}
+        self._stacks: dict[str, AsyncExitStack] = {}  # what closes each
         self._opening = asyncio.Lock()
 
     def on_connect(self, connection: AgentSideConnection) -> None:
@@ -164,20 +165,22 @@ class Server:
                     problem = f"There is no session '{one_line(session_id, 60)}' in {project.root}."
                     raise UnknownSession(problem, hint="`agent sessions` lists them.")
                 if earlier:
-                    await self._chats.pop(session_id).close()
+                    await self._close(session_id)
             options = self._options._replace(folder=folder, session=session_id, fork=False)
-            chat = await asyncio.to_thread(Chat, self._connection, options, servers)
-            if session_id is not None:
-                chat.connect()
-            try:
+            async with AsyncExitStack() as stack:
+                chat = await stack.enter_async_context(open_chat(self._connection, options, servers))
+                if session_id is not None:
+                    chat.connect()
                 if replay:
                     await chat.replay()
-                await chat.start()
-            except Exception:
-                await chat.close()
-                raise
-            self._chats[chat.session.id] = chat
+                await chat.greet()
+                self._chats[chat.session.id], self._stacks[chat.session.id] = chat, stack.pop_all()
             return chat
+
+    async def _close(self, session_id: str) -> None:
+        self._chat(session_id)
+        del self._chats[session_id]
+        await uninterrupted(self._stacks.pop(session_id).aclose())
 
     def _chat(self, session_id: str) -> Chat:
         if session_id not in self._chats:
@@ -207,14 +210,11 @@ class Server:
     async def close_session(self, session_id: str, **_: Any) -> None:
         with _protocol_errors():
             async with self._opening:
-                chat = self._chat(session_id)
-                del self._chats[session_id]
-                await uninterrupted(chat.close())
+                await self._close(session_id)
 
     async def close(self) -> None:
         async with self._opening:
-            chats, self._chats = self._chats.values(), {}
-            for outcome in await asyncio.gather(*(chat.close() for chat in chats), return_exceptions=True):
+            for outcome in await asyncio.gather(*map(self._close, list(self._chats)), return_exceptions=True):
                 if outcome:
                     raise outcome
 

@@ -1,19 +1,20 @@
 """One exchange with the model, kept inside its context window. The main one is the session's log."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from unstep.agent.model import SessionModel
 from unstep.agent.summaries import CHARACTERS_PER_TOKEN, estimate_tokens, summarize
+from unstep.agent.system_prompt import SystemPrompt
 from unstep.core.errors import ContextOverflow, NothingToDo
 from unstep.core.events import Emit, Event, Noticed, ReplyFinished, RequestRetried, TextStreamed
-from unstep.core.messages import AssistantMessage, Message, Request, Text, ToolResult, ToolSpec
+from unstep.core.messages import AssistantMessage, Message, Request, Text, ToolResult
 from unstep.core.text import clipped
 from unstep.sessions.entries import PromptEntry, ReplyEntry, SummaryEntry
 from unstep.sessions.log import Log
 from unstep.sessions.transcript import LoggedMessage
+from unstep.tools.toolbox import Toolbox
 
 FULL = 0.85  # of the window; the rest is for the reply
 KEPT = 0.2  # of the window, for the latest messages word for word
@@ -22,14 +23,22 @@ PROMPT_KEPT_TO = 4000
 
 @dataclass
 class Conversation:
+    """What is sent to the model, and its replies."""
+
     log: Log
-    connection: SessionModel
+    model: SessionModel
     emit: Emit
-    system: Callable[[], str]
-    tools: Callable[[], tuple[ToolSpec, ...]]
+    system: SystemPrompt
+    toolbox: Toolbox
 
     def messages(self) -> list[Message]:
-        return [said.message for said in self.log.transcript()]
+        return [item.message for item in self.log.transcript()]
+
+    def instruction_files(self) -> set[str]:
+        """Those that the model has now: a summary drops the ones that came with a result."""
+        present = set(map(id, self.messages()))
+        results = (entry for entry in self.log.branch if entry.type == "answered" and id(entry.result) in present)
+        return {str(file.path) for file in self.system.instructions}.union(*(entry.instructions for entry in results))
 
     def tokens(self) -> int:
         """The provider's last count, and an estimate for what came after it."""
@@ -47,12 +56,12 @@ class Conversation:
         return self._fixed_tokens() + sum(map(estimate_tokens, messages)) if messages else 0
 
     def _fixed_tokens(self) -> int:
-        schemas = sum(len(tool.description) + len(str(tool.parameters)) for tool in self.tools())
-        return int((len(self.system()) + schemas) / CHARACTERS_PER_TOKEN)
+        schemas = sum(len(tool.description) + len(str(tool.parameters)) for tool in self.toolbox.specs())
+        return int((len(self.system.text()) + schemas) / CHARACTERS_PER_TOKEN)
 
     async def ask(self) -> AssistantMessage:
         """The model's next reply, logged. Makes room first, and again if the server says that there is none."""
-        window = self.connection.window
+        window = self.model.window
         if window and self.tokens() > window * FULL:
             with suppress(NothingToDo):
                 await self._make_room(int(window * KEPT))
@@ -60,10 +69,10 @@ class Conversation:
             try:
                 return await self._reply()
             except ContextOverflow as overflow:
-                self.connection.learn_window(overflow.window)
+                self.model.learn_window(overflow.window)
                 size = sum(map(estimate_tokens, self.messages()))
                 try:
-                    await self._make_room(int(min(self.connection.window or size, size) * share))
+                    await self._make_room(int(min(self.model.window or size, size) * share))
                 except NothingToDo:
                     raise _too_long(overflow) from None
         try:
@@ -81,9 +90,9 @@ class Conversation:
                 streamed.clear()
             self.emit(event)
 
-        request = Request(system=self.system(), messages=tuple(self.messages()), tools=self.tools())
+        request = Request(system=self.system.text(), messages=tuple(self.messages()), tools=self.toolbox.specs())
         try:
-            reply = await self.connection.reply(request, emit)
+            reply = await self.model.reply(request, emit)
         except asyncio.CancelledError:
             if text := "".join(streamed).strip():
                 self.log.append(ReplyEntry(message=AssistantMessage(parts=(Text(text=text),), stop="interrupted")))
@@ -93,14 +102,14 @@ class Conversation:
         return reply
 
     async def _make_room(self, kept_tokens: int) -> None:
-        said = self.log.transcript()
-        end = self._start_of_tail(said, kept_tokens)
+        logged = self.log.transcript()
+        end = self._start_of_tail(logged, kept_tokens)
         prompt = next(
             (entry for entry in reversed(self.log.branch) if type(entry) is PromptEntry and entry.message), None
         )
-        if prompt and not any(item.source > prompt.id for item in said):
+        if prompt and not any(item.source > prompt.id for item in logged):
             end = min(end, prompt.id)  # a prompt that has had no answer is never paraphrased
-        if sum(item.source < end for item in said) < 2:  # at most an earlier summary
+        if sum(item.source < end for item in logged) < 2:  # at most an earlier summary
             raise NothingToDo("There is nothing to summarize.")
         self.emit(Noticed(text="The context is full: summarizing the earlier conversation."))
         latest = ""
@@ -108,9 +117,9 @@ class Conversation:
             latest = f"\n\nThe user's latest request, which you are working on:\n{clipped(prompt.text, PROMPT_KEPT_TO)}"
         await self.summarize(0, end, automatic=True, postscript=latest)
 
-    def _start_of_tail(self, said: list[LoggedMessage], tokens: int) -> int:
+    def _start_of_tail(self, logged: list[LoggedMessage], tokens: int) -> int:
         start = self.log.next_id
-        for source, message in reversed(said):
+        for source, message in reversed(logged):
             tokens -= estimate_tokens(message)
             if tokens < 0:
                 break
@@ -122,10 +131,10 @@ class Conversation:
         self, start: int, end: int, focus: str = "", *, automatic: bool = False, postscript: str = ""
     ) -> int:
         """Replace the messages of the entries from `start` up to `end`. Returns how many there were."""
-        messages = [said.message for said in self.log.transcript() if start <= said.source < end]
+        messages = [item.message for item in self.log.transcript() if start <= item.source < end]
         if not messages:
             raise NothingToDo("There is nothing to summarize there.")
-        summary = await summarize(self.connection.reply_aside, messages, self.connection.window, focus)
+        summary = await summarize(self.model.reply_aside, messages, self.model.window, focus)
         text = f"[A summary stands in for part of this conversation:]\n{summary}{postscript}"
         self.log.append(SummaryEntry(start=start, end=end, text=text, automatic=automatic))
         return len(messages)

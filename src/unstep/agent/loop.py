@@ -1,24 +1,22 @@
 """Asks the model, runs its calls, and goes round until it has none."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
-from typing import ClassVar
 
 from unstep.agent.conversation import Conversation
-from unstep.agent.system_prompt import instructions_heading
-from unstep.config.instructions import nested_instructions
+from unstep.agent.limits import TurnLimits
+from unstep.agent.system_prompt import spell_out
+from unstep.config.instructions import Instructions, nested_instructions
 from unstep.core.effects import Effect, Inert, Reads, Runs, Writes
 from unstep.core.errors import ModelError, ToolError
 from unstep.core.events import Noticed
 from unstep.core.messages import AssistantMessage, ToolCall, ToolResult
 from unstep.core.text import first_line
 from unstep.sessions.entries import ToolResultEntry
-from unstep.steps.executor import Caller, Executor, StepResult
+from unstep.steps.executor import Caller, Executor
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.toolbox import Toolbox
 from unstep.tools.workspace import Workspace
 
 MOST_CUT_REPLIES = 3
@@ -28,7 +26,7 @@ CUT_OFF = "Not run: your reply hit the output limit, so this call may be incompl
 class BadCall(Tool):
     """A call that did not validate. It is a step too, so that the log and the user see it."""
 
-    name: ClassVar[str] = "invalid"
+    name = "invalid"
     called: str
     problem: str
 
@@ -44,9 +42,11 @@ class BadCall(Tool):
 
 @dataclass
 class Loop:
+    """One turn's round trips with the model."""
+
     conversation: Conversation
     executor: Executor
-    toolbox: Toolbox
+    limits: TurnLimits
     caller: Caller
     steer: Callable[[], Awaitable[bool]] | None = None  # hands over what the user has typed; says if there was any
 
@@ -86,54 +86,51 @@ class Loop:
             )
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
-        """In order, since a later call may rely on an earlier one. Only helpers run side by side."""
-        for together, group in groupby(calls, key=lambda call: call.name == "task"):
-            if together:
-                await self._run_together(list(group))
+        """In order, since a later call may rely on an earlier one, unless their tool says otherwise."""
+        for parallel, group in groupby(((call, self._parse(call)) for call in calls), lambda pair: pair[1].parallel):
+            if parallel:
+                await self._run_together(group)
             else:
-                for call in group:
-                    await self._run_call(call)
+                for call, tool in group:
+                    await self._run_call(call, tool)
 
-    async def _run_together(self, calls: list[ToolCall]) -> None:
+    def _parse(self, call: ToolCall) -> Tool:
         try:
-            async with asyncio.TaskGroup() as helpers:
-                for call in calls:
-                    helpers.create_task(self._run_call(call))
+            return self.conversation.toolbox.parse(call)
+        except ToolError as error:
+            return BadCall(called=first_line(call.name, 64), problem=str(error))
+
+    async def _run_together(self, calls: Iterable[tuple[ToolCall, Tool]]) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for call, tool in calls:
+                    tasks.create_task(self._run_call(call, tool))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _run_call(self, call: ToolCall) -> None:
-        allowance = self.conversation.connection.allowance
-        allowance.take_step()
-        try:
-            tool = self.toolbox.parse(call)
-        except ToolError as error:
-            tool = BadCall(called=first_line(call.name, 64), problem=str(error))
+    async def _run_call(self, call: ToolCall, tool: Tool) -> None:
+        self.limits.take_step()
         workspace = self.caller.workspace
         seen_before, cwd_before = dict(workspace.seen), workspace.cwd
-        executed = await self.executor.execute(tool, self.caller, call.id)
-        allowance.denied += executed.event.outcome == "denied"
-        result = ToolResult(
-            call_id=call.id,
-            text=executed.describe() + self._new_instructions(executed),
-            images=executed.images,
-            is_error=executed.event.outcome != "ok",
+        step = await self.executor.execute(tool, self.caller, call.id)
+        self.limits.denied += step.event.outcome == "denied"
+        instructions = self._new_instructions(step.effect)
+        text, failed = step.describe() + spell_out(instructions), step.event.outcome != "ok"
+        self.conversation.log.append(
+            ToolResultEntry(
+                result=ToolResult(call_id=call.id, text=text, images=step.images, is_error=failed),
+                seen={str(path): digest.hex() for path, digest in workspace.seen.items() - seen_before.items()} or None,
+                cwd=str(workspace.cwd) if workspace.cwd != cwd_before else "",
+                notes=text[len(step.event.output) :],
+                instructions=tuple(str(file.path) for file in instructions),
+            )
         )
-        seen = {str(path): digest.hex() for path, digest in workspace.seen.items() - seen_before.items()}
-        cwd = str(workspace.cwd) if workspace.cwd != cwd_before else ""
-        self.conversation.log.append(ToolResultEntry(result=result, seen=seen or None, cwd=cwd))
         await asyncio.sleep(0)  # an interrupt during the step arrives here
 
-    def _new_instructions(self, executed: StepResult) -> str:
+    def _new_instructions(self, effect: Effect) -> list[Instructions]:
         """The AGENTS.md files of the folders that the step went into, unless the model has them already."""
-        workspace, effect = self.caller.workspace, executed.effect
+        workspace = self.caller.workspace
         if not isinstance(effect, Reads | Writes | Runs):
-            return ""
-        path: Path = workspace.cwd if isinstance(effect, Runs) else effect.path
-        text = ""
-        for found in nested_instructions(workspace.root, path):
-            heading = instructions_heading(found.path)
-            told = (message.text for message in self.conversation.messages())
-            if heading not in self.conversation.system() and not any(heading in said for said in told):
-                text += f"\n\n{heading}\n{found.text}"
-        return text
+            return []
+        found = nested_instructions(workspace.root, workspace.cwd if isinstance(effect, Runs) else effect.path)
+        return [file for file in found if str(file.path) not in self.conversation.instruction_files()]

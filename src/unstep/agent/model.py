@@ -19,6 +19,8 @@ from unstep.system.tasks import Background
 
 @dataclass(frozen=True)
 class UsageSummary:
+    """How full the context is, and what the session has cost."""
+
     context_tokens: int
     window: int | None
     cost: float | None
@@ -50,11 +52,13 @@ def _chosen(options: Options, settings: Settings, log: SessionFile) -> tuple[str
 
 
 class SessionModel:
+    """The model in use, or the reason why there is none."""
+
     def __init__(self, options: Options, settings: Settings, log: SessionFile, emit: Emit) -> None:
         earlier = log.timeline.configured
         self.effort = options.effort or (earlier and earlier.effort) or settings.effort
-        self.allowance = TurnLimits()
-        self.model: Model | None = None
+        self.limits = TurnLimits(options.max_steps or settings.max_steps, options.max_cost or settings.max_cost)
+        self.current: Model | None = None
         self.error: ModelError | None = None
         self._log = log
         self._emit = emit
@@ -67,17 +71,17 @@ class SessionModel:
             self.error = error
 
     def _adopt(self, model: Model) -> None:
-        self.model, self.error, self._found_window = model, None, None
+        self.current, self.error, self._found_window = model, None, None
         self._log.secrets.add(model.secrets)
 
-    def require_model(self) -> Model:
-        if self.model is None:
+    def require(self) -> Model:
+        if self.current is None:
             assert self.error is not None
             raise self.error
-        return self.model
+        return self.current
 
     async def use(self, name: str, base_url: str | None = None) -> None:
-        old = self.model
+        old = self.current
         self._adopt(old.switch(name) if old and not base_url else open_model(name, base_url))
         await self._background.stop()
         if old:
@@ -94,14 +98,14 @@ class SessionModel:
         self.learn_window(await model.context_window())
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
-        model = self.require_model()
-        self.allowance.check_cost()
+        model = self.require()
+        self.limits.check_cost()
         reply = await model.reply(request.model_copy(update={"effort": self.effort, "cache_key": self._log.id}), emit)
         self._background.start(self._look_up_window(model))
-        if reply.usage.cost is None and self.allowance.max_cost is not None and not self.allowance.unpriced:
+        if reply.usage.cost is None and self.limits.max_cost is not None and not self.limits.unpriced:
             text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Use --max-steps."
             self._emit(Noticed(text=text, level="warning"))
-        self.allowance.spend(reply.usage)
+        self.limits.spend(reply.usage)
         return reply
 
     def only_problems(self, event: Event) -> None:
@@ -117,9 +121,9 @@ class SessionModel:
         return reply
 
     def record(self, usage: Usage) -> None:
-        self._log.append(UsageEntry(model=self.require_model().name, usage=usage))
+        self._log.append(UsageEntry(model=self.require().name, usage=usage))
 
-    def meter(self, context_tokens: int) -> UsageSummary:
+    def usage(self, context_tokens: int) -> UsageSummary:
         usages = defaultdict(list)
         for model, usage in self._log.timeline.spending:
             if model:
@@ -129,5 +133,5 @@ class SessionModel:
 
     async def close(self) -> None:
         await self._background.stop()
-        if self.model:
-            await self.model.close()
+        if self.current:
+            await self.current.close()

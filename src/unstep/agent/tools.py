@@ -1,28 +1,53 @@
-"""The tools that work on the session itself, and so cannot live in `unstep.tools`."""
+"""The tools that a session offers, and those among them that work on the session itself."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import ClassVar
 
 from pydantic import Field
 
+from unstep.agent.conversation import Conversation
+from unstep.agent.model import SessionModel
+from unstep.agent.subagents import task_tool
+from unstep.agent.system_prompt import SystemPrompt
 from unstep.core.effects import Effect, Inert, Runs, Undoes
 from unstep.core.errors import ToolError, UnstepError
 from unstep.core.events import Emit, Restored, Todo, TodosChanged
-from unstep.core.frozen import Frozen
 from unstep.core.reports import describe_restore
-from unstep.core.text import first_line
 from unstep.history.history import History
-from unstep.sessions.log import Log
 from unstep.sessions.timeline import StepRecord, Timeline
-from unstep.steps.bisect import BisectResult
+from unstep.steps.bisect import find_culprit
+from unstep.steps.executor import Executor
 from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.edit import Edit
+from unstep.tools.fetch import Fetch
+from unstep.tools.glob import Glob
+from unstep.tools.grep import Grep
+from unstep.tools.mcp.servers import Servers
+from unstep.tools.read import Read
+from unstep.tools.shell.bash import Bash
+from unstep.tools.shell.job_tool import JobTool
+from unstep.tools.toolbox import Toolbox
 from unstep.tools.workspace import Workspace
+from unstep.tools.write import Write
 
 
-class _InertTool(Tool):
-    def effect(self, workspace: Workspace) -> Effect:
-        return Inert()
+def build_toolbox(
+    executor: Executor, model: SessionModel, system: SystemPrompt, servers: Servers, extra: Sequence[type[Tool]]
+) -> Toolbox:
+    common: list[type[Tool]] = [
+        Bash,
+        Read,
+        Write,
+        Edit,
+        Grep,
+        Glob,
+        Fetch,
+        JobTool,
+        undo_tool(executor.history),
+        *extra,
+    ]
+    task = task_tool(executor, model, system, Toolbox(common, servers))
+    return Toolbox([*common, todo_tool(executor.history.emit), task, bisect_tool(executor)], servers)
 
 
 def _undoable_by_model(timeline: Timeline) -> list[StepRecord]:
@@ -31,12 +56,13 @@ def _undoable_by_model(timeline: Timeline) -> list[StepRecord]:
 
 
 def undo_tool(history: History) -> type[Tool]:
-    timeline = history.recorder.log.timeline
+    timeline = history.log.timeline
 
     class Undo(Tool):
         """Exactly reverse one of your steps of this turn, shell commands included."""
 
-        name: ClassVar[str] = "undo"
+        name = "undo"
+        category = "restore"
         step: int | None = Field(None, description="Default: your latest change")
 
         def title(self) -> str:
@@ -56,34 +82,25 @@ def undo_tool(history: History) -> type[Tool]:
                 report = await history.undo(self.step or own[-1], tell_model=False)
             except UnstepError as error:
                 raise ToolError(error.message) from error
-            history.recorder.emit(Restored(report=report))
-            return Output("\n".join(describe_restore(report, 30)), failed=report.held_back)
+            history.emit(Restored(report=report))
+            return Output(describe_restore(report, 30), failed=report.held_back)
 
     return Undo
 
 
-class _Plan(Frozen):
-    todos: tuple[Todo, ...]
-
-
-def latest_todos(log: Log) -> tuple[Todo, ...]:
-    calls = (call for entry in reversed(log.branch) if entry.type == "replied" for call in entry.message.calls[::-1])
-    for call in calls:
-        if call.name == "todo":
-            with suppress(ValueError):
-                return _Plan.model_validate_json(call.arguments).todos
-    return ()
-
-
 def todo_tool(emit: Emit) -> type[Tool]:
-    class TodoList(_InertTool):
+    class TodoList(Tool):
         """Show the user your plan for longer work. Send the whole list each time."""
 
-        name: ClassVar[str] = "todo"
+        name = "todo"
+        category = "plan"
         todos: tuple[Todo, ...]
 
         def title(self) -> str:
             return f"{sum(todo.status == 'done' for todo in self.todos)} of {len(self.todos)} done"
+
+        def effect(self, workspace: Workspace) -> Effect:
+            return Inert()
 
         async def run(self, step: StepContext) -> Output:
             emit(TodosChanged(todos=self.todos))
@@ -92,27 +109,21 @@ def todo_tool(emit: Emit) -> type[Tool]:
     return TodoList
 
 
-def task_tool(delegate: Callable[[str, StepContext], Awaitable[str]]) -> type[Tool]:
-    class Task(_InertTool):
-        """Give a self-contained job to a helper with a fresh context, and get its report. Several can run at once."""
-
-        name: ClassVar[str] = "task"
-        prompt: str
-
-        def title(self) -> str:
-            return first_line(self.prompt, 200)
-
-        async def run(self, step: StepContext) -> Output:
-            return Output(await delegate(self.prompt, step))
-
-    return Task
+def latest_todos(conversation: Conversation) -> tuple[Todo, ...]:
+    replies = (entry.message for entry in reversed(conversation.log.branch) if entry.type == "replied")
+    for call in (call for reply in replies for call in reversed(reply.calls)):
+        if (tool := conversation.toolbox.find(call)) and tool.category == "plan":
+            with suppress(ToolError):
+                return tuple(dict(conversation.toolbox.parse(call))["todos"])
+    return ()
 
 
-def bisect_tool(search: Callable[[str, StepContext], Awaitable[BisectResult]]) -> type[Tool]:
+def bisect_tool(executor: Executor) -> type[Tool]:
     class Bisect(Tool):
         """Find the first step of this session after which a command fails. Runs it on copies of past trees."""
 
-        name: ClassVar[str] = "bisect"
+        name = "bisect"
+        category = "process"
         command: str
 
         def title(self) -> str:
@@ -123,9 +134,8 @@ def bisect_tool(search: Callable[[str, StepContext], Awaitable[BisectResult]]) -
 
         async def run(self, step: StepContext) -> Output:
             try:
-                verdict = await search(self.command, step)
+                return Output((await find_culprit(executor, self.command, step)).for_model())
             except UnstepError as error:
                 raise ToolError(str(error)) from error
-            return Output(verdict.for_model())
 
     return Bisect

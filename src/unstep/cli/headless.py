@@ -5,14 +5,14 @@ import select
 import stat
 import sys
 
-from unstep.agent.session import Session
+from unstep.agent.session import open_session
 from unstep.cli.printing import remark, say, say_json
 from unstep.cli.progress import EventPrinter
 from unstep.cli.signals import run_interruptibly
 from unstep.core.errors import HELD_BACK, UnstepError, UsageError
 from unstep.core.events import Event
 from unstep.core.options import PICK, Options
-from unstep.core.reports import describe_changes
+from unstep.core.reports import describe_staged, describe_withheld
 from unstep.core.text import counted, size
 from unstep.system.decoding import NOT_TEXT, decode, is_binary
 
@@ -40,20 +40,16 @@ def _print_event(event: Event) -> None:
 
 
 async def _turn(options: Options, piped: str, as_json: bool) -> int:
-    session = Session(options, _print_event if as_json else EventPrinter(), approver=None)
-    try:
-        session.connection.require_model()
+    async with open_session(options, _print_event if as_json else EventPrinter()) as session:
+        session.model.require()
         if withheld := session.project.withheld:
-            remark(f"Not using {counted(len(withheld), 'setting')} of this project's until you run `agent trust`.")
-        session.start()
+            remark(describe_withheld(len(withheld), "`agent trust`"))
         finished = await session.prompt(options.prompt, piped=piped)
         if finished.answer.strip() and not as_json:
             say(finished.answer.strip())
             sys.stdout.flush()
-        if session.mode == "review" and (staged := (await session.review.pending()).changes):
-            remark(f"Staged: {describe_changes(staged)}. `agent review` shows it.")
-    finally:
-        await session.close()
+        if staged := await session.staged():
+            remark(describe_staged(staged, "`agent review`"))
     if finished.error:
         raise UnstepError(finished.error)
     if finished.denied_steps:

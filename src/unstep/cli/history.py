@@ -1,82 +1,62 @@
 """The subcommands that show history or move through it. They need no model and ask nothing."""
 
+import os
+import sys
+import time
 from argparse import Namespace
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
 from unstep.cli.printing import remark, say, say_json, say_patch
 from unstep.cli.progress import EventPrinter
-from unstep.cli.signals import run_interruptibly
-from unstep.core.changes import FileDiff, RestoreReport
-from unstep.core.errors import HELD_BACK, UsageError
-from unstep.core.options import NEWEST, OnConflict, Options
+from unstep.commands import history as commands
+from unstep.core.changes import Diff, RestoreReport
+from unstep.core.errors import HELD_BACK
+from unstep.core.options import NEWEST, Options
 from unstep.core.reports import describe_restore, patch
-from unstep.core.text import first_line, one_line
-from unstep.history import blame as blaming
+from unstep.core.text import ago, counted, first_line, size
 from unstep.history.export import describe_log, export_markdown
+from unstep.history.history import History, open_history
 from unstep.history.project import Project
-from unstep.history.root import find_recorded_root, project_name
-from unstep.history.snapshotter import is_within
-from unstep.history.workbench import Workbench
-from unstep.sessions.catalog import newest_session
+from unstep.history.retention import Retention
+from unstep.history.root import find_root
 from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
 
-Work = Callable[[Workbench, Namespace, Options], Awaitable[int]]
+
+def opened(
+    options: Options, choose: Callable[[Project, str], SessionFile] = Project.open_session
+) -> AbstractAsyncContextManager[History]:
+    project = Project.for_history(options.folder)
+    return open_history(project, choose(project, options.session or NEWEST), EventPrinter())
 
 
-def _on_session(choose: Callable[[Project, str], SessionFile]) -> Callable[[Work], Callable[[Namespace, Options], int]]:
-    def decorate(work: Work) -> Callable[[Namespace, Options], int]:
-        async def on_workbench(arguments: Namespace, options: Options) -> int:
-            project = Project(find_recorded_root(options.folder), lenient=True)
-            workbench = Workbench(project, choose(project, arguments.session), EventPrinter())
-            try:
-                await workbench.recover()
-                return await work(workbench, arguments, options)
-            finally:
-                await workbench.close()
-
-        return lambda arguments, options: run_interruptibly(on_workbench(arguments, options))
-
-    return decorate
+def _project(options: Options) -> Project:
+    project = Project.for_history(options.folder)
+    for warning in project.warnings:
+        remark(warning)
+    return project
 
 
-def _or_empty(project: Project, name: str) -> SessionFile:
-    return project.open_session(name if name != NEWEST or newest_session(project.sessions_folder) else None)
-
-
-def _to_join(project: Project, name: str) -> SessionFile:
-    return project.session_to_join() if name == NEWEST else project.open_session(name)
-
-
-def _on_conflict(arguments: Namespace) -> OnConflict:
-    return "force" if arguments.force else "skip" if arguments.skip_conflicts else "stop"
-
-
-def _report(report: RestoreReport, arguments: Namespace) -> int:
-    lines = "\n".join(describe_restore(report, 1000 if arguments.dry_run else 8))
-    if arguments.json:
+def _show_report(report: RestoreReport, given: Namespace) -> int:
+    text = describe_restore(report, 1000 if given.dry_run else 8)
+    if given.json:
         say_json(report.model_dump())
     elif report.conflicts:
-        remark(lines)
-        remark("Add --force to overwrite, which can be taken back too, or --skip-conflicts to leave those files.")
+        remark(f"{text}\n{commands.PAST_A_CONFLICT}")
     else:
-        say(lines)
+        say(text)
     return HELD_BACK if report.held_back else 0
 
 
-def _done_by_recovery(workbench: Workbench, kind: str, step: int | None = None) -> RestoreReport | None:
-    """Whoever repeats a command that was killed wants it finished, and not done a second time."""
-    entry = workbench.recorder.recovered
-    if entry is None or entry.kind != kind or step not in (None, *entry.reversals):
-        return None
-    return RestoreReport(action=entry.action, applied=True, steps=tuple(entry.reversals))
-
-
-def show_diffs(diffs: Sequence[FileDiff], git: Sequence[str] = ()) -> None:
-    for diff in diffs:
+def _show_diff(diff: Diff, given: Namespace, otherwise: str) -> int:
+    if given.json:
+        say_json([file.model_dump() for file in diff.files])
+    elif diff:
         say_patch(patch(diff))
-    for phrase in git:
-        say(f"# git: {one_line(phrase)}")
+    else:
+        remark(otherwise)
+    return 0
 
 
 def _step_fields(step: StepRecord) -> dict[str, object]:
@@ -84,93 +64,88 @@ def _step_fields(step: StepRecord) -> dict[str, object]:
     return {"step": step.number, **{name: getattr(step, name) for name in names}, "git": step.touched.git}
 
 
-@_on_session(_or_empty)
-async def log(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    timeline = workbench.log.timeline
-    steps = sorted(timeline.steps.values(), key=lambda step: step.number)
-    if arguments.json:
-        say_json([_step_fields(step) for step in steps])
-        return 0
-    say(describe_log(workbench.log))
+async def undo(given: Namespace, options: Options) -> int:
+    async with opened(options) as history:
+        return _show_report(await commands.undo(history, options.folder, given), given)
+
+
+async def redo(given: Namespace, options: Options) -> int:
+    async with opened(options) as history:
+        return _show_report(await commands.redo(history, options.folder, given), given)
+
+
+async def rewind(given: Namespace, options: Options) -> int:
+    async with opened(options, Project.session_to_read if given.turn is None else Project.open_session) as history:
+        return _show_report(await commands.rewind(history, options.folder, given), given)
+
+
+async def log(given: Namespace, options: Options) -> int:
+    async with opened(options, Project.session_to_read) as history:
+        steps = await commands.log(history, options.folder, given)
+        say_json([*map(_step_fields, steps)]) if given.json else say(describe_log(history.log, steps))
     return 0
 
 
-@_on_session(Project.open_session)
-async def diff(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    diffs = await workbench.history.diff(arguments.step)
-    git = workbench.history.step(arguments.step).touched.git if arguments.step else ()
-    if arguments.json:
-        say_json([diff.model_dump() for diff in diffs])
-    elif diffs or git:
-        show_diffs(diffs, git)
-    else:
-        remark("No changes.")
-    return 0
+async def diff(given: Namespace, options: Options) -> int:
+    async with opened(options) as history:
+        return _show_diff(await commands.diff(history, options.folder, given), given, commands.NO_CHANGES)
 
 
-@_on_session(Project.open_session)
-async def undo(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    if report := _done_by_recovery(workbench, "undo", arguments.step):
-        return _report(report, arguments)
-    paths = [project_name(workbench.project.root, options.folder, path) for path in arguments.paths]
-    paths = [] if "." in paths else paths
-    report = await workbench.history.undo(arguments.step, paths, _on_conflict(arguments), arguments.dry_run)
-    return _report(report, arguments)
+async def review(given: Namespace, options: Options) -> int:
+    async with opened(options, Project.session_to_join) as history:
+        if given.apply or given.discard:
+            return _show_report(await commands.apply_or_discard(history, options.folder, given), given)
+        return _show_diff(await commands.staged(history, options.folder, given), given, commands.NOTHING_STAGED)
 
 
-@_on_session(Project.open_session)
-async def redo(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    report = _done_by_recovery(workbench, "redo")
-    return _report(report or await workbench.history.redo(_on_conflict(arguments), arguments.dry_run), arguments)
-
-
-@_on_session(Project.open_session)
-async def rewind(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    if arguments.exact and arguments.conversation:
-        raise UsageError("--exact is about files, and --conversation leaves them alone.", hint="Drop one of the two.")
-    report = await workbench.history.rewind(
-        workbench.history.turn_entry(arguments.turn),
-        code=not arguments.conversation,
-        conversation=not arguments.code,
-        exact=arguments.exact,
-        on_conflict=_on_conflict(arguments),
-        dry_run=arguments.dry_run,
-    )
-    return _report(report, arguments)
-
-
-@_on_session(_to_join)
-async def review(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    paths = frozenset(project_name(workbench.project.root, options.folder, path) for path in arguments.paths)
-    selection = dict.fromkeys(sorted(paths)) if paths and "." not in paths else None
-    if arguments.apply:
-        return _report(await workbench.review.apply(selection, _on_conflict(arguments), arguments.dry_run), arguments)
-    if arguments.discard:
-        return _report(await workbench.review.discard(selection, arguments.dry_run), arguments)
-    staged = await workbench.review.pending()
-    diffs = [diff for diff in staged.diffs if not selection or is_within(diff.path, paths)]
-    if arguments.json:
-        say_json([diff.model_dump() for diff in diffs])
-    elif diffs or staged.changes.git:
-        show_diffs(diffs, staged.changes.git)
-    else:
-        remark("Nothing is staged.")
-    return 0
-
-
-@_on_session(_or_empty)
-async def blame(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    lines = await blaming.blame(workbench.history, options.folder.resolve() / arguments.file)
-    if arguments.json:
+async def blame(given: Namespace, options: Options) -> int:
+    async with opened(options, Project.session_to_read) as history:
+        lines = await commands.blame(history, options.folder, given)
+    if given.json:
         say_json([vars(line) for line in lines])
-        return 0
-    for line in lines:
+    for line in () if given.json else lines:
         origin = f"step {line.step:<4} {first_line(line.prompt, 24)}" if line.step else ""
         say(f"{origin:<34} {line.line:>4}  {line.text}")
     return 0
 
 
-@_on_session(Project.open_session)
-async def export(workbench: Workbench, arguments: Namespace, options: Options) -> int:
-    say(export_markdown(workbench.log).rstrip("\n"))
+async def export(given: Namespace, options: Options) -> int:
+    async with opened(options) as history:
+        await history.refresh()
+        say(export_markdown(history.log).rstrip("\n"))
+    return 0
+
+
+async def sessions(given: Namespace, options: Options) -> int:
+    found = _project(options).sessions()
+    if given.json:
+        say_json([vars(session) for session in found])
+        return 0
+    for session in found:
+        when = "running" if session.running else ago(time.time() - session.time)
+        fork = "  [fork]" if session.fork else ""
+        say(f"{session.id}  {when:>8}  {counted(session.steps, 'step'):>10}  {first_line(session.title, 60)}{fork}")
+    if not found:
+        say("No sessions yet.")
+    return 0
+
+
+async def store(given: Namespace, options: Options) -> int:
+    sys.stdout.buffer.write(os.fsencode(_project(options).store.path) + b"\n")
+    return 0
+
+
+async def gc(given: Namespace, options: Options) -> int:
+    if given.all:
+        project = Project(find_root(options.folder), lenient=True)  # never that of a folder further up
+        Retention(project).erase_all()
+        say_json({"erased": True}) if given.json else say(f"Erased the history of {project.root}.")
+        return 0
+    async with opened(options, lambda project, _: project.open_session(None)) as history:
+        await history.refresh()
+    if not history.project.has_all_settings:
+        remark("Until the settings can be read, every session is kept.")
+    pruned = Retention(history.project).prune()
+    done = f"Removed {counted(pruned.sessions, 'session')} and freed {size(pruned.freed)}; {size(pruned.size)} left."
+    say_json(vars(pruned)) if given.json else say(done)
     return 0

@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from unstep.cli.arguments import parse
@@ -35,9 +36,10 @@ def _dispatch(words: Sequence[str]) -> int:
     command, arguments = parse(words)
     options = options_from(arguments)
     if command:
-        from unstep.cli.commands import run_command
+        from unstep.cli.signals import run_interruptibly
 
-        return run_command(command, arguments, options)
+        function = getattr(import_module(f"unstep.cli.{command.module}"), command.grammar.name)
+        return run_interruptibly(function(arguments, options))
     # With a prompt, piped input is data for it. The REPL would take each line for an entry, and run those with `!`.
     if arguments.print or (options.prompt and not (sys.stdin and sys.stdin.isatty())):
         from unstep.cli.headless import run_turn

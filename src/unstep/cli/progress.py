@@ -20,6 +20,8 @@ CAPTURE_SECONDS = 2.0
 
 
 class EventPrinter:
+    """An `Emit` that prints a line or two for each thing that happens."""
+
     def __init__(self, *, steps: bool = True) -> None:
         self._steps = steps
         self._unsaid = ""  # a reply's text: the answer, unless more work follows
@@ -30,7 +32,7 @@ class EventPrinter:
             case ReplyFinished():
                 self._unsaid = event.text.strip()
             case StepStarted() if self._steps:
-                if self._unsaid and event.tool != "hook":
+                if self._unsaid and event.category != "hook":
                     remark(self._unsaid)
                 self._unsaid = ""
                 remark(f"[{event.step}] {event.tool} {first_line(event.title, 200)}".rstrip())
@@ -39,7 +41,7 @@ class EventPrinter:
             case RequestRetried():
                 remark(f"{event.reason}. Trying again in {event.delay:.1f} s ({event.attempt} of {event.attempts}).")
             case Restored():
-                remark("\n".join(describe_restore(event.report)))
+                remark(describe_restore(event.report))
             case Noticed():
                 remark(event.text)
             case CaptureProgressed() if time.monotonic() - self._capture_shown > CAPTURE_SECONDS:

@@ -14,6 +14,8 @@ _WORD = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 
 
 class CustomCommand(NamedTuple):
+    """A slash command that stands for a prompt."""
+
     name: str  # without the slash
     description: str
     template: str

@@ -13,6 +13,8 @@ _DEPENDENCIES = {"node_modules", "site-packages", ".git"}
 
 
 class Instructions(NamedTuple):
+    """One AGENTS.md file."""
+
     path: Path
     text: str
 

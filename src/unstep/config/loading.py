@@ -7,14 +7,16 @@ from typing import NamedTuple
 from unstep.config.records import saving
 from unstep.config.settings import Settings
 from unstep.config.sources import parse_toml, project_sources, read_settings_text, user_settings_path, user_sources
-from unstep.config.trust import is_trusted, restricted
+from unstep.config.trust import Withheld, is_trusted, restricted
 from unstep.config.validation import Table
 from unstep.system.files import write_atomically
 
 
 class Loaded(NamedTuple):
+    """The settings in force, and what was left out of them."""
+
     settings: Settings
-    withheld: tuple[str, ...] = ()  # what an untrusted project asked for and did not get
+    withheld: tuple[Withheld, ...] = ()
     files: tuple[Path, ...] = ()
     warnings: tuple[str, ...] = ()  # faults in .mcp.json, which cost only its servers
 
@@ -23,7 +25,7 @@ def load_settings(root: Path | None) -> Loaded:
     """With no `root`, the user's settings alone."""
     user, project = user_sources(), project_sources(root) if root else []
     table = user[0].table if user else {}
-    withheld: list[str] = []
+    withheld: list[Withheld] = []
     for source in project:
         granted = source.table
         if root and not is_trusted(root, source):

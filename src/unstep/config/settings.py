@@ -18,21 +18,29 @@ Words = Annotated[str, AfterValidator(_tidied)]
 
 
 class Section(BaseModel):
+    """A table of the settings file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, populate_by_name=True, allow_inf_nan=False)
 
 
 class Permissions(Section):
+    """The user's rules for what runs, asks or is refused."""
+
     allow: tuple[Words, ...] = ()
     ask: tuple[Words, ...] = ()
     deny: tuple[Words, ...] = ()
 
 
 class SandboxSettings(Section):
+    """Which sandbox, and what else it may write to."""
+
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt", "off"] = "auto"
     writable: tuple[Words, ...] = ()
 
 
 class SnapshotSettings(Section):
+    """How much is captured, and how long it is kept."""
+
     max_file_mb: float = Field(512, gt=0)
     max_ignored_mb: float = Field(2048, ge=0)
     max_files: int = Field(1_200_000, gt=0)
@@ -43,18 +51,24 @@ class SnapshotSettings(Section):
 
 
 class Hook(Section):
+    """A command of the user's that runs around steps."""
+
     command: Words
     tools: tuple[Words, ...] = ()  # none means every tool
     timeout: float = Field(60, gt=0)
 
 
 class Hooks(Section):
+    """The hooks, by when they run."""
+
     before_step: tuple[Hook, ...] = ()
     after_step: tuple[Hook, ...] = ()
     turn_end: tuple[Hook, ...] = ()
 
 
 class McpServer(Section):
+    """How to start or reach one MCP server."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     command: Words | None = None
@@ -75,6 +89,8 @@ class McpServer(Section):
 
 
 class Settings(Section):
+    """The whole of a settings file."""
+
     version: Literal[1] = 1
     model: Words | None = None
     base_url: Words | None = None

@@ -9,6 +9,8 @@ from unstep.core.text import first_line, one_line
 
 
 class Skill(NamedTuple):
+    """One SKILL.md file."""
+
     name: str
     description: str
     path: Path  # of its SKILL.md

@@ -19,6 +19,8 @@ _JSON_LAST_COMMA = re.compile(_JSON_STRING + r"|,(?=\s*[}\]])")
 
 
 class Source(NamedTuple):
+    """One file that holds settings."""
+
     path: Path
     table: Table  # only what the file sets
     warnings: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unstep.config.records import read_record, write_record
 from unstep.config.settings import Settings
@@ -15,6 +15,13 @@ from unstep.core.text import one_line
 from unstep.system.folders import project_folder
 
 Tightens = Callable[[Any, Any], bool]  # the project's value, the user's value
+
+
+class Withheld(NamedTuple):
+    """Something that an untrusted project asked for and did not get."""
+
+    key: str
+    text: str
 
 
 def _always(new: Any, old: Any) -> bool:
@@ -61,22 +68,22 @@ def is_trusted(root: Path, source: Source) -> bool:
     return source.digest in read_record(_path(root))
 
 
-def restricted(table: Table, current: Settings, prefix: str = "") -> tuple[Table, list[str]]:
+def restricted(table: Table, current: Settings, prefix: str = "") -> tuple[Table, list[Withheld]]:
     """The part of an untrusted table that only tightens `current`, and a line for each thing left out."""
     kept: Table = {}
-    withheld: list[str] = []
+    withheld: list[Withheld] = []
     for name, value in table.items():
         key = prefix + name
         old = attrgetter(key)(current)
         if key == "mcp_servers":
-            withheld += _server_lines(value)
+            withheld += (Withheld(key, line) for line in _server_lines(value))
         elif isinstance(value, dict):
             kept[name], lines = restricted(value, current, f"{key}.")
             withheld += lines
         elif key in _TIGHTENS and _TIGHTENS[key](value, old):
             kept[name] = value
         elif value != old and value != ():
-            withheld.append(one_line(f"{key} = {_shown(value)}"))
+            withheld.append(Withheld(key, one_line(f"{key} = {_shown(value)}")))
     return kept, withheld
 
 

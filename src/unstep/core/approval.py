@@ -4,10 +4,13 @@ from collections.abc import Awaitable, Callable
 from enum import IntEnum
 
 from unstep.core.changes import FileDiff
+from unstep.core.events import Category
 from unstep.core.frozen import Frozen
 
 
 class Score(IntEnum):
+    """How far a step reaches beyond what undo can take back."""
+
     READS = 0
     UNDOABLE = 1
     OPAQUE = 2
@@ -16,6 +19,8 @@ class Score(IntEnum):
 
 
 class Risk(Frozen):
+    """A step's score, with what the user's rules make of it."""
+
     score: Score
     reasons: tuple[str, ...] = ()  # lower-case phrases, such as "git push sends commits to a remote"
     network: bool = False  # it downloads, so the sandbox lets it out
@@ -28,6 +33,8 @@ class Risk(Frozen):
 
 
 class Question(Frozen):
+    """A step that waits for approval."""
+
     tool: str
     title: str  # the whole command, path or address
     reasons: tuple[str, ...]
@@ -36,11 +43,14 @@ class Question(Frozen):
     allow_rules: tuple[str, ...] = ()  # what "always" would allow; none if it is not on offer
     diffs: tuple[FileDiff, ...] = ()
     call_id: str = ""
+    category: Category = "other"
 
 
 class Answer(Frozen):
+    """The reply to a `Question`."""
+
     approved: bool
-    remember: bool = False
+    remember: bool = False  # add the question's `allow_rules` to the project's
     comment: str = ""  # for the model, with a refusal
 
 

@@ -2,17 +2,24 @@
 
 from typing import Literal
 
+from pydantic import computed_field
+
 from unstep.core.frozen import Frozen
 
 ChangeKind = Literal["created", "changed", "deleted"]
+RestoreKind = Literal["undo", "redo", "rewind", "reverse", "apply", "discard", "summarize"]
 
 
 class FileChange(Frozen):
+    """One path, and what happened to it."""
+
     path: str
     kind: ChangeKind
 
 
 class Changes(Frozen):
+    """The paths and the git state that differ between two trees."""
+
     # A folder is listed only when it is empty or its own permissions changed. Nothing inside `.git` is listed.
     files: tuple[FileChange, ...] = ()
     git: tuple[str, ...] = ()  # short phrases, such as "branch main moved"
@@ -29,16 +36,29 @@ class Changes(Frozen):
 
 
 class FileDiff(Frozen):
+    """How one file changed."""
+
     path: str
     kind: ChangeKind
     hunks: tuple[str, ...] = ()  # unified format, each from its `@@` line to its last newline
     remark: str = ""  # what hunks cannot show, such as "binary" or "mode 644 -> 755"
 
 
+class Diff(Frozen):
+    """How files and git state changed."""
+
+    files: tuple[FileDiff, ...] = ()
+    git: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.git)
+
+
 class RestoreReport(Frozen):
     """What an undo, redo or rewind did, or would do. With conflicts it did nothing."""
 
-    action: str  # such as "undo step 3 (rm -rf src)"
+    kind: RestoreKind  # "reverse" is the redo of a rewind or a summary
+    subject: str  # such as "step 3 (rm -rf src)"
     applied: bool
     changes: Changes = Changes()
     steps: tuple[int, ...] = ()
@@ -51,6 +71,11 @@ class RestoreReport(Frozen):
     warnings: tuple[str, ...] = ()
     conversation: str = ""  # what happened to the conversation, if anything
     prompt: str = ""  # for the input box, after the conversation went back
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def action(self) -> str:
+        return f"{self.kind} {self.subject}"
 
     @property
     def held_back(self) -> bool:

@@ -24,16 +24,22 @@ class Undoes(Inert):
 
 @dataclass(frozen=True)
 class Reads:
+    """Reads a file, or what is below a folder."""
+
     path: Path
 
 
 @dataclass(frozen=True)
 class Writes:
+    """Creates or changes one file."""
+
     path: Path
 
 
 @dataclass(frozen=True)
 class Runs:
+    """Runs a shell command."""
+
     command: str
     cwd: Path
     unconfined: bool = False  # the model asks to run it outside the sandbox
@@ -42,6 +48,8 @@ class Runs:
 
 @dataclass(frozen=True)
 class Fetches:
+    """Gets a web page."""
+
     url: str
 
 
@@ -55,4 +63,12 @@ class CallsServer:
     arguments: Mapping[str, object] = field(default_factory=dict)
 
 
-Effect = Inert | Reads | Writes | Runs | Fetches | CallsServer
+@dataclass(frozen=True)
+class CallsFunction:
+    """A tool added from Python, which runs in this process."""
+
+    tool: str
+    undoable: bool  # its author says that it changes only the project
+
+
+Effect = Inert | Reads | Writes | Runs | Fetches | CallsServer | CallsFunction

@@ -19,19 +19,21 @@ class UnstepError(Exception):
 
 
 class UsageError(UnstepError):
+    """The arguments make no sense."""
+
     exit_status = 2
 
 
 class SettingsError(UnstepError):
-    pass
+    """A settings file cannot be read or saved."""
 
 
 class SessionError(UnstepError):
-    pass
+    """A session cannot be found, read or saved, or is in use."""
 
 
 class SnapshotError(UnstepError):
-    pass
+    """A snapshot cannot be taken, read or restored."""
 
 
 class ToolError(UnstepError):
@@ -39,7 +41,7 @@ class ToolError(UnstepError):
 
 
 class ModelError(UnstepError):
-    pass
+    """The model is not set up, or did not answer."""
 
 
 class NoModel(ModelError):
@@ -55,7 +57,7 @@ class ContextOverflow(ModelError):
 
 
 class NothingToDo(UnstepError):
-    pass
+    """There is nothing to undo, redo, apply or summarize."""
 
 
 class LimitReached(UnstepError):

@@ -1,4 +1,4 @@
-"""What the engine tells a front end. `agent -p --json` prints these, so fields are only ever added."""
+"""What a session tells a front end. `agent -p --json` prints these, so fields are only ever added."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -8,10 +8,16 @@ from unstep.core.frozen import Frozen
 from unstep.core.messages import Usage
 
 StepOutcome = Literal["ok", "failed", "denied", "interrupted"]
+Category = Literal[
+    "command", "process", "hook", "read", "search", "edit", "fetch", "plan", "subagent", "restore", "review", "other"
+]  # what sort of tool made a step. Only a "command" has a whole command line for its title
+Refuser = Literal["user", "settings", "mode", "no_approver"]
 TurnOutcome = Literal["done", "failed", "interrupted", "limit"]
 
 
 class TurnStarted(Frozen):
+    """A prompt has been taken up."""
+
     type: Literal["turn_started"] = "turn_started"
     session: str
     turn: int
@@ -19,11 +25,15 @@ class TurnStarted(Frozen):
 
 
 class TextStreamed(Frozen):
+    """The next piece of the model's reply."""
+
     type: Literal["text_streamed"] = "text_streamed"
     text: str
 
 
 class ReasoningStreamed(Frozen):
+    """The next piece of the model's reasoning."""
+
     type: Literal["reasoning_streamed"] = "reasoning_streamed"
     text: str
 
@@ -47,6 +57,8 @@ class RequestRetried(Frozen):
 
 
 class ReplyFinished(Frozen):
+    """One whole reply has arrived. Its tool calls, if any, come next."""
+
     type: Literal["reply_finished"] = "reply_finished"
     text: str
     usage: Usage
@@ -60,15 +72,22 @@ class Steered(Frozen):
 
 
 class StepStarted(Frozen):
+    """A tool call is about to be scored, and if need be approved."""
+
     type: Literal["step_started"] = "step_started"
     step: int
     tool: str
     title: str  # the command, path or pattern
     call_id: str = ""
-    helper: int | None = None  # the `task` step whose helper made the call
+    helper: int | None = None  # the `task` step whose subagent made the call
+    category: Category = "other"
+    path: str | None = None  # the one file that it reads or edits, in full
+    line: int | None = None
 
 
 class OutputStreamed(Frozen):
+    """The next piece of a running command's output."""
+
     type: Literal["output_streamed"] = "output_streamed"
     step: int
     text: str
@@ -90,6 +109,9 @@ class StepFinished(Frozen):
     seconds: float = 0.0
     call_id: str = ""
     helper: int | None = None
+    category: Category = "other"
+    refused_by: Refuser | None = None
+    display: str | None = None  # `output` without what is meant for the model alone, where they differ
 
 
 class CaptureProgressed(Frozen):
@@ -101,11 +123,15 @@ class CaptureProgressed(Frozen):
 
 
 class Todo(Frozen):
+    """One item of the model's plan."""
+
     text: str
     status: Literal["pending", "doing", "done"] = "pending"
 
 
 class TodosChanged(Frozen):
+    """The model has sent its whole plan anew."""
+
     type: Literal["todos_changed"] = "todos_changed"
     todos: tuple[Todo, ...]
 
@@ -118,12 +144,16 @@ class Restored(Frozen):
 
 
 class Noticed(Frozen):
+    """Something that the user should be told."""
+
     type: Literal["noticed"] = "noticed"
     text: str
     level: Literal["info", "warning"] = "info"
 
 
 class TurnFinished(Frozen):
+    """Sent once for every started turn, however it ended."""
+
     type: Literal["turn_finished"] = "turn_finished"
     turn: int
     outcome: TurnOutcome

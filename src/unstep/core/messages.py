@@ -11,24 +11,32 @@ Native = dict[str, Any]
 
 
 class Text(Frozen):
+    """Words of the user's or the model's."""
+
     type: Literal["text"] = "text"
     text: str
     native: Native | None = None
 
 
 class Image(Frozen):
+    """A picture in a prompt or a result."""
+
     type: Literal["image"] = "image"
     media_type: str
     base64: str
 
 
 class Reasoning(Frozen):
+    """What the model thought before it answered."""
+
     type: Literal["reasoning"] = "reasoning"
     text: str = ""
     native: Native | None = None
 
 
 class ToolCall(Frozen):
+    """The model's request for a step."""
+
     type: Literal["tool_call"] = "tool_call"
     id: str
     name: str
@@ -37,6 +45,8 @@ class ToolCall(Frozen):
 
 
 class Usage(Frozen):
+    """What one request, or several, used and cost."""
+
     input_tokens: int = 0  # includes both kinds of cached tokens
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -45,6 +55,8 @@ class Usage(Frozen):
 
 
 class UserMessage(Frozen):
+    """A prompt or a note, with what is attached to it."""
+
     role: Literal["user"] = "user"
     parts: tuple[Annotated[Text | Image, Field(discriminator="type")], ...]
 
@@ -76,6 +88,8 @@ class AssistantMessage(Frozen):
 
 
 class ToolResult(Frozen):
+    """What the model is told of its call."""
+
     role: Literal["tool"] = "tool"
     call_id: str
     text: str
@@ -87,12 +101,16 @@ Message = UserMessage | AssistantMessage | ToolResult
 
 
 class ToolSpec(Frozen):
+    """What the model is told of a tool."""
+
     name: str
     description: str
     parameters: dict[str, Any]  # JSON Schema
 
 
 class Request(Frozen):
+    """All that is sent for one reply."""
+
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()

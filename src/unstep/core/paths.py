@@ -1,6 +1,6 @@
 """Paths as history names them: relative, with `/` between names, and empty for the root."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 
 def join(folder: str, name: str) -> str:
@@ -27,6 +27,11 @@ def tidy(path: str) -> str:
     return "/".join(name for name in path.split("/") if name not in ("", "."))
 
 
+def is_within(path: str, folders: Container[str]) -> bool:
+    """Whether `path` is one of `folders`, or lies below one."""
+    return path in folders or any(folder in folders for folder in ancestors(path))
+
+
 class PathSet:
     """Some paths and all that is below them."""
 
@@ -38,7 +43,7 @@ class PathSet:
         return bool(self._paths)
 
     def holds(self, path: str) -> bool:
-        return bool(self._paths) and (path in self._paths or not self._paths.isdisjoint(ancestors(path)))
+        return bool(self._paths) and is_within(path, self._paths)
 
     def is_below(self, folder: str) -> bool:
         return folder in self._above

@@ -13,6 +13,8 @@ HIDDEN = "[key hidden]"
 
 
 class Secrets:
+    """The keys to hide."""
+
     def __init__(self) -> None:
         self._keys: set[str] = set()
         self._in_use: set[str] = set()

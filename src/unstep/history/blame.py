@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unstep.core.errors import UnstepError
+from unstep.core.paths import is_within
 from unstep.core.text import size, split_lines
 from unstep.history.history import History
-from unstep.history.snapshotter import PROJECT, STAGE, is_within
+from unstep.history.snapshotter import PROJECT, STAGE
 from unstep.sessions.timeline import StepRecord
 from unstep.snapshots.store import Store
 from unstep.system.decoding import decode, is_binary
@@ -20,6 +21,8 @@ Lines = list[tuple[str, int | None]]  # each line, and the step that wrote it
 
 @dataclass(frozen=True)
 class BlamedLine:
+    """One line of a file, and the step that wrote it, if any did."""
+
     line: int
     text: str
     step: int | None
@@ -52,7 +55,7 @@ def _trace(store: Store, steps: list[StepRecord], path: str, content: bytes) -> 
     for step in reversed(steps):
         span = next((span for span in step.whole_spans if span.place in places), None)
         touched = path in step.touched.created or path in step.touched.changed
-        if span and touched and not is_within(path, frozenset(step.reversal.paths)):
+        if span and touched and not is_within(path, step.reversal.paths):
             if not (store.has(span.before) and store.has(span.after)):
                 break
             versions.append((store.read(span.after, path), step.number))
@@ -83,13 +86,12 @@ def _read(file: Path) -> bytes:
     return content
 
 
-async def blame(history: History, path: str | Path) -> list[BlamedLine]:
-    project, log = history.recorder.project, history.recorder.log
+async def blame_file(history: History, path: str | Path) -> list[BlamedLine]:
+    project, timeline = history.project, history.log.timeline
     file = (project.root / path).resolve()
     if not file.is_relative_to(project.root):
         raise UnstepError(f"{file} is outside the project.", hint=f"Name a file under {project.root}.")
-    log.refresh()
-    timeline = log.timeline
+    await history.refresh()
     steps = [step for step in timeline.steps.values() if step.undoable]
     lines = await asyncio.to_thread(
         _trace, project.store, steps, file.relative_to(project.root).as_posix(), _read(file)

@@ -1,6 +1,7 @@
 """A session's present branch as Markdown, and its steps as a list."""
 
 import time
+from collections.abc import Sequence
 
 from unstep.core.reports import describe_changes
 from unstep.core.text import fenced, first_line, printable
@@ -45,12 +46,12 @@ def _step_lines(step: StepRecord) -> str:
     return f"{line}\n      {describe_changes(step.changes)}" if step.spans else line
 
 
-def describe_log(log: SessionFile) -> str:
+def describe_log(log: SessionFile, steps: Sequence[StepRecord]) -> str:
     present = {turn.number for turn in log.turns()}
     lines = {
         turn: [f"Turn {turn}: {first_line(prompt.text)}{'' if turn in present else '  [rewound]'}"]
         for turn, prompt in log.timeline.prompts.items()
     }
-    for step in sorted(log.timeline.steps.values(), key=lambda step: step.number):
+    for step in steps:
         lines.setdefault(step.turn, []).append(_step_lines(step))
     return "\n".join(line for turn in lines.values() for line in turn) or "No steps yet."

@@ -2,49 +2,90 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from unstep.core.changes import FileDiff, RestoreReport
+from unstep.core.changes import Diff, FileDiff, RestoreKind, RestoreReport
+from unstep.core.errors import UnstepError
+from unstep.core.events import Emit, Event, Noticed
 from unstep.core.options import OnConflict
+from unstep.core.paths import is_within
 from unstep.core.reports import note_for_model
-from unstep.core.text import listed
+from unstep.core.text import counted, listed, size
+from unstep.history.other_sessions import WriteLock
+from unstep.history.project import Project
 from unstep.history.recorder import Recorder
-from unstep.history.snapshotter import STAGE, is_within
+from unstep.history.retention import Retention
+from unstep.history.review import Review
+from unstep.history.snapshotter import STAGE, Snapshotter
 from unstep.history.stage import Stage
 from unstep.history.undo.moves import applied_bases, net_spans
-from unstep.history.undo.recovery import settled
-from unstep.history.undo.requests import RestoreRequest, Targets, lasting, named
+from unstep.history.undo.recovery import Recovery
+from unstep.history.undo.requests import Requests, RestoreRequest, lasting
 from unstep.history.undo.restorer import Restorer
 from unstep.sessions.entries import PromptEntry, RestoreEntry, Span, UndoState
+from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
-from unstep.sessions.timeline import StepRecord
+from unstep.system.tasks import closing
 
 PREVIEWED_FILES = 50
+
+StillWriting = Callable[[], Sequence[str]]  # a warning for each thing that could change files right after a restore
 
 
 @dataclass(frozen=True)
 class Preview:
+    """What restoring the code to some point would do."""
+
     report: RestoreReport
     diffs: list[FileDiff]
-    later_turns: int
+
+
+def open_history(
+    project: Project, log: SessionFile, emit: Emit, *, watch: bool = False, still_writing: StillWriting = tuple
+) -> AbstractAsyncContextManager["History"]:
+    """With `watch`, changes are followed as they happen, which pays off over many snapshots."""
+    history = History(project, log, emit, watch, still_writing)
+    damaged = [f"Passed over {counted(log.damaged_lines, 'damaged line')} in {log.path}."] if log.damaged_lines else []
+    for warning in (*project.warnings, *damaged):
+        history.emit(Noticed(text=warning, level="warning"))
+    return closing(history)
 
 
 class History:
-    def __init__(self, recorder: Recorder, warnings: Callable[[], Sequence[str]] = tuple) -> None:
-        self.recorder = recorder
-        self._log = recorder.log
-        self._timeline = recorder.log.timeline
-        self._restorer = Restorer(recorder)
-        self._targets = Targets(recorder.project, recorder.log)
-        self._warnings = warnings
+    """One session's steps and the ways back through them. It needs no model, and runs no tool."""
 
-    def step(self, number: int) -> StepRecord:
-        return self._targets.step(number)
+    def __init__(
+        self, project: Project, log: SessionFile, emit: Emit, watch: bool, still_writing: StillWriting
+    ) -> None:
+        self.project, self.log = project, log
+        self._listener, self._still_writing = emit, still_writing
+        self.lock = WriteLock(project.folder, self.emit)
+        self.snapshotter = Snapshotter(project, self.emit, watch=watch)
+        self.recorder = Recorder(project, log, self.snapshotter, self.emit)
+        self._restorer = Restorer(project, log, self.snapshotter, self.emit)
+        self.recovery = Recovery(log, self.recorder, self._restorer, self.lock)
+        self.stage = Stage(project, self.snapshotter, self._restorer)
+        self.review = Review(project, log, self.snapshotter, self.recorder, self._restorer, self.recovery, self.stage)
+        self._requests = Requests(project, log)
+        self.step, self.turn_entry = self._requests.step, self._requests.turn_entry
 
-    def turn_entry(self, number: int) -> int:
-        return self._targets.turn_entry(number)
+    def emit(self, event: Event) -> None:
+        self._listener(self.log.secrets.hide(event))
+
+    async def refresh(self) -> None:
+        """Take in what other processes did, and finish what a dead one left."""
+        self.log.refresh()
+        if not self.lock.local.locked():  # whoever holds it has just done that
+            async with self.lock.local:
+                await self.recovery.run()
+
+    def name_uncovered(self, snapshot: str) -> None:
+        if uncovered := self.project.store.uncovered(snapshot):
+            names = listed([f"{item.path} ({size(item.size)})" for item in uncovered], 4)
+            text = f"Undo covers {self.project.root} except {names}. `agent doctor` says why."
+            self.emit(Noticed(text=text, level="warning"))
 
     async def undo(
         self,
@@ -55,15 +96,18 @@ class History:
         *,
         tell_model: bool = True,
     ) -> RestoreReport:
-        async with settled(self.recorder):
-            restore = self._targets.undo(step, paths)
+        async with self.recovery.settled() as finished:
+            if finished and finished.kind == "undo" and step in (None, *finished.reversals):
+                return _done_by_recovery(finished)
+            restore = self._requests.undo(step, paths)
             restore.note = None if tell_model else ""
             return await self._carry_out(restore, on_conflict, dry_run)
 
     async def redo(self, on_conflict: OnConflict = "stop", dry_run: bool = False) -> RestoreReport:
-        async with settled(self.recorder):
-            restore = self._targets.redo()
-            return await self._carry_out(restore, on_conflict, dry_run)
+        async with self.recovery.settled() as finished:
+            if finished and finished.kind == "redo":
+                return _done_by_recovery(finished)
+            return await self._carry_out(self._requests.redo(), on_conflict, dry_run)
 
     async def rewind(
         self,
@@ -75,36 +119,34 @@ class History:
         dry_run: bool = False,
     ) -> RestoreReport:
         """Go back to how things were just before that entry."""
-        async with settled(self.recorder):
-            restore = self._targets.rewind(entry_id, code=code, conversation=conversation, exact=exact)
+        async with self.recovery.settled():
+            restore = self._requests.rewind(entry_id, code=code, conversation=conversation, exact=exact)
             return await self._carry_out(restore, on_conflict, dry_run)
 
     async def take_back_turn(self, prompt: PromptEntry) -> RestoreReport:
         """So that it can be tried again."""
-        async with settled(self.recorder):
-            return await self._carry_out(self._targets.retry(prompt), "stop", dry_run=False)
+        async with self.recovery.settled():
+            return await self._carry_out(self._requests.retry(prompt), "stop", dry_run=False)
 
     async def preview(self, entry_id: int, exact: bool = False) -> Preview:
-        """What restoring the code would do."""
-        async with self.recorder.writing:
-            restore = self._targets.rewind_code(entry_id, exact)
+        async with self.lock.local:
+            restore = self._requests.rewind_code(entry_id, exact)
             plan = await self._restorer.plan(restore.moves, "stop")
             diffs = await asyncio.to_thread(lambda: list(islice(plan.diffs(), PREVIEWED_FILES)))
-        later_turns = sum(turn.entry_id > entry_id for turn in self._log.turns())
-        return Preview(self._annotated(plan.report(restore.action), restore), diffs, later_turns)
+        return Preview(self._annotated(plan.report(restore.kind, restore.subject), restore), diffs)
 
     def _annotated(self, report: RestoreReport, restore: RestoreRequest) -> RestoreReport:
-        warnings = list(self._warnings()) if restore.moves else []
+        warnings = list(self._still_writing()) if restore.moves else []
         if restore.moves and all(move.place == STAGE for move in restore.moves):
             warnings.append("only the staged copy is affected; review shows what now waits to be applied")
         elif restore.moves and not (report.changes or report.skipped or report.held_back):
             warnings.append("the files were already that way, so none changed")
         again = [str(n) for n, state in restore.reversals.items() if not state.whole and self.step(n).undone]
-        if again and restore.kind == "rewind":
+        if again and restore.command == "rewind":
             warnings.append(f"it repeats what had not been undone by then: step {listed(again)}")
         if not restore.exact:
             warnings += [
-                f"{named(step)} started a job; what it wrote between steps goes only with `rewind --exact`"
+                f"{step.name} started a job; what it wrote between steps goes only with `rewind --exact`"
                 for step in restore.crossed
                 if step.starts_job
             ]
@@ -119,13 +161,13 @@ class History:
 
     async def _carry_out(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
         moves_conversation = restore.head is not None and not dry_run
-        with turn_lock(self.recorder.project.sessions_folder, self._log.id) if moves_conversation else nullcontext():
+        with turn_lock(self.project.sessions_folder, self.log.id) if moves_conversation else nullcontext():
             return await self._restore(restore, "force" if restore.exact else on_conflict, dry_run)
 
     async def _restore(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
         plan = await self._restorer.plan(restore.moves, on_conflict)
-        report = self._annotated(plan.report(restore.action), restore)
-        report = plan.with_warning(report, way_back="undo" if restore.kind == "redo" else "redo")
+        report = self._annotated(plan.report(restore.kind, restore.subject), restore)
+        report = plan.with_warning(report, way_back="undo" if restore.command == "redo" else "redo")
         if report.conflicts or dry_run:
             return report
         report = report.model_copy(update={"applied": True})
@@ -134,46 +176,61 @@ class History:
             note = note_for_model(report)
         entry = RestoreEntry(
             parent=restore.head,
-            kind=restore.kind,
-            action=restore.action,
+            kind=restore.command,
+            action=report.action,
+            subject=report.subject,
             reversals=self._noting_skipped(restore.reversals, report.skipped),
             reverses=restore.reverses,
-            left=None if restore.head is None else self._log.head,
+            left=None if restore.head is None else self.log.head,
             forced=bool(plan.overwritten),
             note=note,
         )
         await self._restorer.apply(plan, entry)
-        await Stage(self.recorder).rebase(applied_bases(map(self.step, restore.reversals)))
+        await self.stage.rebase(applied_bases(map(self.step, restore.reversals)))
         return plan.as_applied(report)
 
     def _noting_skipped(self, reversals: dict[int, UndoState], skipped: Sequence[str]) -> dict[int, UndoState]:
         noted = dict(reversals)
         for number in (number for number, reversal in reversals.items() if skipped and reversal.whole):
-            left = tuple(path for path in self.step(number).changed if is_within(path, frozenset(skipped)))
+            left = tuple(path for path in self.step(number).changed if is_within(path, skipped))
             noted[number] = UndoState(whole=True, skipped=left)
         return noted
 
-    async def diff(self, step: int | None = None) -> list[FileDiff]:
+    async def diff(self, step: int | None = None) -> Diff:
         """What one step changed, or the net change of all that are not undone."""
-        self._log.refresh()
+        await self.refresh()
         if step is None:
-            return await self._diffs(net_spans([other for other in self._timeline.steps.values() if other.undoable]))
-        own, *helped = self._timeline.with_subagent_steps(self.step(step))
-        return await self._diffs(net_spans(helped) if helped else own.spans)
+            return await self._diff(net_spans([other for other in self.log.timeline.steps.values() if other.undoable]))
+        own, *delegated = self.log.timeline.with_subagent_steps(self.step(step))
+        return await self._diff(net_spans(delegated) if delegated else own.spans, own.touched.git)
 
-    async def _diffs(self, spans: Sequence[Span]) -> list[FileDiff]:
-        trees = self.recorder.trees
-        trees.require(snapshot for span in spans for snapshot in (span.before, span.after))
-        diffs = await asyncio.to_thread(lambda: [diff for span in spans for diff in trees.diffs(span)])
-        return sorted(diffs, key=lambda diff: diff.path)
+    async def _diff(self, spans: Sequence[Span], git: tuple[str, ...] = ()) -> Diff:
+        self.snapshotter.require(snapshot for span in spans for snapshot in (span.before, span.after))
+        diffs = await asyncio.to_thread(lambda: [diff for span in spans for diff in self.snapshotter.diffs(span)])
+        return Diff(files=tuple(sorted(diffs, key=lambda diff: diff.path)), git=git)
 
-    async def compare_attempts(self) -> list[FileDiff]:
+    async def compare_attempts(self) -> Diff:
         """From the first attempt's files to today's."""
-        first = self._targets.snapshots_before(self._targets.retry_entry())
-        trees = self.recorder.trees
-        return await self._diffs(
-            [Span(place=at, before=was, after=await trees.capture(at)) for at, was in first.items()]
+        first = self._requests.snapshots_before(self._requests.retry_entry()).items()
+        return await self._diff(
+            [Span(place=at, before=was, after=await self.snapshotter.capture(at)) for at, was in first]
         )
 
     async def keep_first_attempt(self, on_conflict: OnConflict = "stop") -> RestoreReport:
-        return await self.rewind(self._targets.retry_entry(), on_conflict=on_conflict)
+        return await self.rewind(self._requests.retry_entry(), on_conflict=on_conflict)
+
+    async def close(self) -> None:
+        added_to = self.recorder.owns and bool(self.log.entries)
+        try:
+            await asyncio.to_thread(self.snapshotter.close)
+        finally:
+            self.recorder.disown()
+        if added_to:
+            with suppress(UnstepError, OSError):  # `agent gc` reports what keeps it from pruning
+                await asyncio.to_thread(Retention(self.project).prune_if_due)
+
+
+def _done_by_recovery(entry: RestoreEntry) -> RestoreReport:
+    """Whoever repeats a command that was cut off wants it finished, and not done a second time."""
+    kind: RestoreKind = "undo" if entry.kind == "undo" else "redo"
+    return RestoreReport(kind=kind, subject=entry.subject or "it", applied=True, steps=tuple(entry.reversals))

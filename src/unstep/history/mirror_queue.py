@@ -6,7 +6,8 @@ from collections import deque
 from contextlib import suppress
 
 from unstep.core.errors import SnapshotError
-from unstep.history.recorder import Recorder
+from unstep.history.other_sessions import WriteLock
+from unstep.history.project import Project
 from unstep.system.tasks import uninterrupted
 
 PAUSE_SECONDS = 0.3
@@ -16,15 +17,15 @@ CLOSING_SECONDS = 2.0
 class MirrorQueue:
     """Never writes while a step does: `rm -rf .git` or `git gc` would trip over it."""
 
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, project: Project, session: str, lock: WriteLock) -> None:
+        self._project, self._session, self._lock = project, session, lock
         self._waiting: deque[tuple[int, str]] = deque()  # in order: a path once ignored must stay out of later refs
         self._worker: asyncio.Task[None] | None = None
         self._last_step_at = 0.0
         self._tidied = False
 
     def add(self, step: int, snapshot: str) -> None:
-        if not self._recorder.project.settings.snapshots.repository_refs:
+        if not self._project.settings.snapshots.repository_refs:
             return
         self._waiting.append((step, snapshot))
         self._last_step_at = time.monotonic()
@@ -34,23 +35,22 @@ class MirrorQueue:
     async def _publish_in_pauses(self) -> None:
         while self._waiting:
             wait = self._last_step_at + PAUSE_SECONDS - time.monotonic()
-            if wait > 0 or self._recorder.writing.locked():
+            if wait > 0 or self._lock.local.locked():
                 await asyncio.sleep(wait if wait > 0 else PAUSE_SECONDS)
             else:
                 await self._publish_next()
 
     async def _publish_next(self) -> None:
-        async with self._recorder.writing, self._recorder.other_sessions.excluded(briefly=True):
+        async with self._lock.held(briefly=True):
             await uninterrupted(asyncio.to_thread(self._publish, *self._waiting.popleft()))
 
     def _publish(self, step: int, snapshot: str) -> None:
-        session = self._recorder.log.id
         with suppress(SnapshotError):  # undo never needs these refs
-            mirror = self._recorder.project.mirror
-            mirror.publish(session, step, snapshot)
+            mirror = self._project.mirror
+            mirror.publish(self._session, step, snapshot)
             if not self._tidied:
                 self._tidied = True
-                mirror.keep_only({session, *self._recorder.project.running_sessions()})
+                mirror.keep_only({self._session, *self._project.running_sessions()})
 
     async def close(self) -> None:
         """After a long run with no pauses, steps in the middle go without a ref rather than hold up the exit."""

@@ -15,19 +15,50 @@ from typing import NamedTuple
 from unstep.core.events import Emit, Noticed
 from unstep.sessions.entries import Span
 from unstep.system.locks import Lock
+from unstep.system.tasks import in_thread
 
 COMMAND_TIMEOUT = 5.0
 BRIEF_TIMEOUT = 0.2  # for a step so short that an overlap hardly matters
 
 
+class WriteLock:
+    """Steps that write, and restores, take turns: always in this process, and with others as far as they allow."""
+
+    def __init__(self, folder: Path, emit: Emit) -> None:
+        self.local = asyncio.Lock()
+        self._file = Lock(folder / "writing.lock")
+        self._emit = emit
+        self._timed_out = False  # someone's long command holds the lock, and waiting again would be in vain
+
+    @asynccontextmanager
+    async def held(self, *, briefly: bool = False) -> AsyncIterator[None]:
+        async with self.local:
+            try:
+                if await self._acquire(BRIEF_TIMEOUT):
+                    self._timed_out = False
+                elif not briefly and not self._timed_out:
+                    self._emit(Noticed(text="Another session is running a command here. Waiting a moment for it."))
+                    self._timed_out = not await self._acquire(COMMAND_TIMEOUT)
+                yield
+            finally:
+                self._file.release()
+
+    async def _acquire(self, timeout: float) -> bool:
+        with suppress(OSError):  # the snapshot that follows will say what is wrong with this folder
+            return self._file.acquire(0) or await in_thread(lambda cancelled: self._file.acquire(timeout, cancelled))
+        return True
+
+
 class Claim(NamedTuple):
+    """A change, and the time in which some session made it."""
+
     began: float
     ended: float
     span: Span
 
 
 def unclaimed(span: Span, began: float, claims: Sequence[Claim]) -> Iterator[Span]:
-    """The stretches of `span` that lie outside every claim."""
+    """The parts of `span` that lie outside every claim."""
     start, at = span.before, began
     for claim in sorted((claim for claim in claims if claim.span.place == span.place), key=lambda claim: claim.began):
         if claim.began > at:
@@ -37,55 +68,33 @@ def unclaimed(span: Span, began: float, claims: Sequence[Claim]) -> Iterator[Spa
     yield span.model_copy(update={"before": start})
 
 
-class OtherSessions:
-    def __init__(self, folder: Path, emit: Emit) -> None:
-        self._lock = Lock(folder / "writing.lock")
-        self._claims = folder / "claims-v1.jsonl"
-        self._emit = emit
-        self._outwaited = False  # someone's long command holds the lock, and waiting again would be in vain
+class Claims:
+    """The file in which every session of a project notes its claims."""
 
-    @asynccontextmanager
-    async def excluded(self, *, briefly: bool = False) -> AsyncIterator[None]:
-        if await self._acquire(BRIEF_TIMEOUT):
-            self._outwaited = False
-        elif not briefly and not self._outwaited:
-            self._emit(Noticed(text="Another session is running a command here. Waiting a moment for it."))
-            self._outwaited = not await self._acquire(COMMAND_TIMEOUT)
-        try:
-            yield
-        finally:
-            self._lock.release()
-
-    async def _acquire(self, timeout: float) -> bool:
-        deadline = time.monotonic() + timeout
-        with suppress(OSError):  # the snapshot that follows will say what is wrong with this folder
-            while not self._lock.acquire(timeout=0):
-                if time.monotonic() > deadline:
-                    return False
-                await asyncio.sleep(0.02)
-        return True
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "claims-v1.jsonl"
 
     def position(self) -> int:
         try:
-            return self._claims.stat().st_size
+            return self._path.stat().st_size
         except OSError:
             return 0
 
-    def claim(self, spans: Sequence[Span], began: float) -> None:
+    def add(self, spans: Sequence[Span], began: float) -> None:
         claims = [(began, time.time(), span.model_dump()) for span in spans if span.place.kind != "outside"]
         if claims:
-            with suppress(OSError), self._claims.open("a") as file:
+            with suppress(OSError), self._path.open("a") as file:
                 file.write("".join(json.dumps(claim) + "\n" for claim in claims))
 
-    def claimed_since(self, position: int) -> list[Claim]:
+    def since(self, position: int) -> list[Claim]:
         claims = []
         if self.position() > position:
-            with suppress(OSError, ValueError), self._claims.open("rb") as file:
+            with suppress(OSError, ValueError), self._path.open("rb") as file:
                 file.seek(position)
                 for began, ended, span in map(json.loads, file):
                     claims.append(Claim(began, ended, Span.model_validate(span)))
         return claims
 
-    def forget_claims(self) -> None:
+    def forget(self) -> None:
         """Only for when no step is running."""
-        self._claims.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)

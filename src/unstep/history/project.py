@@ -4,11 +4,13 @@ import threading
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from unstep.config.loading import Loaded, load_settings
 from unstep.config.settings import Settings
 from unstep.core.errors import STATE_FOLDER_HINT, NothingToDo, SettingsError, SnapshotError
 from unstep.core.options import NEWEST
+from unstep.history.root import find_recorded_root, find_root
 from unstep.sessions.catalog import SessionSummary, find_session, list_sessions, newest_session
 from unstep.sessions.file import SessionFile, new_session_id
 from unstep.sessions.locks import is_running, unfinished_sessions
@@ -17,22 +19,31 @@ from unstep.snapshots.store import Store
 from unstep.system.folders import config_folder, make_private, project_folder, state_folder
 
 
-def _load(root: Path, lenient: bool) -> Loaded:
+def _load_leniently(root: Path) -> tuple[Loaded, bool]:
+    """As much of the settings as can be read, and whether that is all."""
     try:
-        return load_settings(root)
+        return load_settings(root), True
     except SettingsError as error:
-        if not lenient:
-            raise
         warnings = (f"{error.message} Going on without that file.",)
     with suppress(SettingsError):
-        return load_settings(None)._replace(warnings=warnings)
-    return Loaded(Settings.model_validate({}), warnings=warnings)
+        return load_settings(None)._replace(warnings=warnings), False
+    return Loaded(Settings.model_validate({}), warnings=warnings), False
 
 
 class Project:
+    """A project's settings, snapshot store and sessions."""
+
+    @classmethod
+    def for_work(cls, folder: Path) -> Self:
+        return cls(find_root(folder))
+
+    @classmethod
+    def for_history(cls, folder: Path) -> Self:
+        """Broken settings are passed over: the step to take back may be the very one that broke them."""
+        return cls(find_recorded_root(folder), lenient=True)
+
     def __init__(self, root: Path, *, lenient: bool = False) -> None:
-        """Undo is `lenient`: the step to take back may be the very one that broke the settings."""
-        loaded = _load(root, lenient)
+        loaded, self.has_all_settings = _load_leniently(root) if lenient else (load_settings(root), True)
         self.root = root
         self.settings = loaded.settings
         self.withheld = loaded.withheld
@@ -87,7 +98,13 @@ class Project:
             raise NothingToDo(f"There is no session in {self.root} yet.", hint=hint)
         return SessionFile(self.sessions_folder, newest.id)
 
-    def session_to_join(self) -> SessionFile:
-        """For a step from the command line: the newest session, unless another process is using it."""
+    def session_to_read(self, name: str) -> SessionFile:
+        """Like `open_session`, but a project with no session yet has an empty one."""
+        return self.open_session(name if name != NEWEST or newest_session(self.sessions_folder) else None)
+
+    def session_to_join(self, name: str) -> SessionFile:
+        """For a step from the command line. If another process is using the newest session, a new one."""
+        if name != NEWEST:
+            return self.open_session(name)
         newest = newest_session(self.sessions_folder)
         return self.open_session(newest.id if newest and not newest.running else None)

@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from unstep.core.errors import SessionError, UnstepError
-from unstep.core.events import discard
 from unstep.core.text import counted
-from unstep.history.other_sessions import OtherSessions
+from unstep.history.other_sessions import Claims
 from unstep.history.project import Project
 from unstep.sessions.catalog import session_ids
 from unstep.sessions.file import SessionFile
@@ -24,6 +23,8 @@ SHARE_PER_ROUND = 4  # over the size limit, a quarter of what is left goes befor
 
 @dataclass(frozen=True)
 class Pruned:
+    """What pruning removed, and how many bytes are left."""
+
     sessions: int
     freed: int
     size: int
@@ -44,6 +45,8 @@ def _last_used(log: SessionFile) -> float:
 
 
 class Retention:
+    """Prunes one project's history."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._settings = project.settings.snapshots
@@ -65,7 +68,8 @@ class Retention:
             self._stamp.touch()
             self._sweep()
             cutoff = time.time() - self._settings.keep_days * DAY
-            logs = self._idle_logs()
+            # The settings that cannot be read may ask to keep more than the defaults do.
+            logs = self._idle_logs() if self._project.has_all_settings else []
             expired = [log for log in logs if _last_used(log) < cutoff]
             logs = [log for log in logs if log not in expired]
             removed = [log.id for log in expired if self._remove(log)]
@@ -125,7 +129,7 @@ class Retention:
                     owner.release()
                     erase(trial)
         if not self._project.running_sessions():
-            OtherSessions(self._project.folder, discard).forget_claims()
+            Claims(self._project.folder).forget()
 
     def erase_all(self) -> None:
         """Sessions, snapshots, staged work, and the refs in the user's repository."""
@@ -141,4 +145,4 @@ class Retention:
             erase(folder)
         for name in ("stage.json", "restore.json"):
             (project.folder / name).unlink(missing_ok=True)
-        OtherSessions(project.folder, discard).forget_claims()
+        Claims(project.folder).forget()

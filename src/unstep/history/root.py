@@ -33,13 +33,6 @@ def find_recorded_root(folder: Path) -> Path:
     return find_root(folder)
 
 
-def project_name(root: Path, folder: Path, given: str) -> str:
-    """A path as typed, from the folder it was typed in, as history names it. The last name may be a symlink."""
-    path = Path(os.path.normpath(folder.resolve() / given))
-    path = path.parent.resolve() / path.name
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-
-
 def branch_name(root: Path) -> str:
     """The checked-out branch, the start of a detached commit's id, or nothing."""
     try:

@@ -12,6 +12,7 @@ from pathlib import Path
 from unstep.core.changes import Changes, FileChange, FileDiff
 from unstep.core.errors import SnapshotError
 from unstep.core.events import CaptureProgressed, Emit
+from unstep.core.paths import is_within
 from unstep.history.project import Project
 from unstep.sessions.entries import Place, Span
 from unstep.snapshots.worktree import Worktree
@@ -21,15 +22,6 @@ STAGE = Place(kind="stage")
 
 QUIET_SECONDS = 0.4
 PROGRESS_SECONDS = 0.1
-
-
-def is_within(path: str, folders: frozenset[str]) -> bool:
-    """Whether `path` is one of `folders`, or lies below one."""
-    while path:
-        if path in folders:
-            return True
-        path = path.rpartition("/")[0]
-    return False
 
 
 def full_name(place: Place, path: str) -> str:
@@ -55,6 +47,8 @@ def combined(parts: list[Changes]) -> Changes:
 
 
 class Snapshotter:
+    """Captures the project, the stage and paths outside, and says how their snapshots differ."""
+
     def __init__(self, project: Project, emit: Emit, *, watch: bool) -> None:
         self._project = project
         self._emit = emit

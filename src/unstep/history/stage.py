@@ -15,8 +15,8 @@ from unstep.core.changes import Changes
 from unstep.core.errors import SnapshotError
 from unstep.core.frozen import Frozen
 from unstep.core.text import listed
-from unstep.history.recorder import Recorder
-from unstep.history.snapshotter import PROJECT, STAGE, combined
+from unstep.history.project import Project
+from unstep.history.snapshotter import PROJECT, STAGE, Snapshotter, combined
 from unstep.history.undo.restorer import Restorer
 from unstep.sessions.entries import Span
 from unstep.system.files import erase, write_atomically
@@ -50,14 +50,14 @@ class StageBase(Frozen):
 
 
 class Stage:
-    def __init__(self, recorder: Recorder) -> None:
-        self._project = recorder.project
-        self._trees = recorder.trees
-        self._restorer = Restorer(recorder)
+    """The copy that review mode works in."""
+
+    def __init__(self, project: Project, snapshotter: Snapshotter, restorer: Restorer) -> None:
+        self._project, self._snapshotter, self._restorer = project, snapshotter, restorer
         self._folder = self._project.stage_folder
         self._record = self._project.folder / "stage.json"
 
-    def stage_base(self) -> StageBase | None:
+    def base(self) -> StageBase | None:
         if not (self._record.exists() and self._folder.is_dir()):
             return None
         try:
@@ -85,7 +85,7 @@ class Stage:
         spans = [Span(place=STAGE, before=base, after=to, only=tuple(paths)) for base, paths in by_base.items()]
         if stage_base.with_git:
             spans.append(main)
-        elif paths := self._trees.changes(main).paths:
+        elif paths := self._snapshotter.changes(main).paths:
             spans.append(main.model_copy(update={"only": paths}))
         return spans
 
@@ -94,7 +94,7 @@ class Stage:
         store = self._project.store
         if not stage_base.with_git and (lost := store.changes(stage_base.base, staged).git):
             yield f"git changes made in the stage cannot be carried over to this repository: {listed(lost)}"
-        uncovered = {*self._trees.uncovered(staged), *self._trees.uncovered(stage_base.base)}
+        uncovered = {*self._snapshotter.uncovered(staged), *self._snapshotter.uncovered(stage_base.base)}
         if stranded := sorted(path for path in uncovered if os.path.lexists(self._folder / path)):
             yield f"too large to apply, so still only in {self._folder}: {listed(stranded)}"
         own_path = os.fsencode(self._folder)
@@ -103,16 +103,16 @@ class Stage:
             yield f"these name the stage's own path, so make them again in the project: {listed(tied)}"
 
     async def has_work(self) -> bool:
-        stage_base = self.stage_base()
+        stage_base = self.base()
         if stage_base is None:
             return False
-        spans = self.spans(stage_base, await self._trees.capture(STAGE))
-        return bool(combined([self._trees.changes(span) for span in spans]))
+        spans = self.spans(stage_base, await self._snapshotter.capture(STAGE))
+        return bool(combined([self._snapshotter.changes(span) for span in spans]))
 
     async def prepare(self) -> None:
         """Make the stage, or bring the user's latest edits into it."""
-        stage_base = self.stage_base()
-        now = await self._trees.capture(PROJECT)
+        stage_base = self.base()
+        now = await self._snapshotter.capture(PROJECT)
         stale_git = stage_base and not stage_base.with_git and self._project.store.changes(stage_base.base, now).git
         if stage_base is None or (stale_git and not await self.has_work()):
             await uninterrupted(self._create(now))
@@ -121,7 +121,7 @@ class Stage:
 
     async def rebase(self, bases: Mapping[str, str]) -> None:
         """An apply was undone or redone. The stage keeps its files, which are therefore staged again, or no longer."""
-        if bases and (stage_base := self.stage_base()):
+        if bases and (stage_base := self.base()):
             bases = {self._top_of_deletion(path): base for path, base in bases.items()}
             await self.catch_up(stage_base.model_copy(update={"behind": {**stage_base.behind, **bases}}))
 
@@ -134,25 +134,25 @@ class Stage:
         await self.remove()
         make_private(self._folder.parent)
         await asyncio.to_thread(self._project.store.export, base, self._folder)
-        unlike = self._project.store.changes(base, await self._trees.capture(STAGE))
+        unlike = self._project.store.changes(base, await self._snapshotter.capture(STAGE))
         with_git = not unlike.git and not (self._project.root / ".git").is_file()
-        self._save(StageBase(base=base, left_out=self._trees.uncovered(base), with_git=with_git))
+        self._save(StageBase(base=base, left_out=self._snapshotter.uncovered(base), with_git=with_git))
 
     async def catch_up(self, stage_base: StageBase) -> StageBase:
         return await uninterrupted(self._catch_up(stage_base))
 
     async def _catch_up(self, stage_base: StageBase) -> StageBase:
-        now = await self._trees.capture(PROJECT)
-        uncovered = self._trees.uncovered(now)
+        now = await self._snapshotter.capture(PROJECT)
+        uncovered = self._snapshotter.uncovered(now)
         stage_base = stage_base.model_copy(update={"left_out": tuple({*stage_base.left_out, *uncovered})})
         spans = self.spans(stage_base, now)
         # A path that undo has come to cover, or that is gone, follows the project again.
         missing = (path for path in stage_base.left_out if not os.path.lexists(self._folder / path))
         if returning := tuple(path for path in missing if path not in uncovered):
-            staged = await self._trees.capture(STAGE)
+            staged = await self._snapshotter.capture(STAGE)
             spans.append(Span(place=STAGE, before=staged, after=now, only=returning))
         plan = await self._restorer.plan(spans, "skip")
-        report = plan.report("")
+        report = plan.report()
         if report.changes:
             await self._restorer.apply(plan)
         in_git = {path for path in report.skipped if ".git" in path.split("/")}
@@ -162,7 +162,7 @@ class Stage:
         return stage_base
 
     async def remove(self) -> None:
-        self._trees.forget(STAGE)
+        self._snapshotter.forget(STAGE)
         self._record.unlink(missing_ok=True)
         await asyncio.to_thread(erase, self._folder.parent)
         self._project.store.unpin(STAGE_REFS, self._project.store.pinned(STAGE_REFS))

@@ -45,6 +45,8 @@ class Listing:
 
 
 class Catalog:
+    """One server's models, with their windows and prices."""
+
     def __init__(self, endpoint: Endpoint, connection: HttpConnection) -> None:
         self.endpoint = endpoint
         self._connection = connection

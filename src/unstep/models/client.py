@@ -35,6 +35,8 @@ _TAIL_SECONDS = 3
 
 
 class Client:
+    """Sends requests, and adapts or repeats those that fail."""
+
     def __init__(self, endpoint: Endpoint, retries: Retries) -> None:
         self._retries = retries
         self._protocol = _EXCHANGES[endpoint.provider.protocol]

@@ -19,6 +19,8 @@ _ROUTE = re.compile(r"/(chat/completions|messages|responses|models)$")
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where a model is, and the key for it."""
+
     provider: Provider
     model: str
     base_url: str

@@ -150,6 +150,8 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
 
 @dataclass(frozen=True)
 class Retries:
+    """How often a failed request is tried again, and after how long."""
+
     attempts: int = 6
     first_delay: float = 0.5
     longest_delay: float = 8.0

@@ -26,6 +26,8 @@ _MOST_ERROR_BYTES = 64 * 1024
 
 
 class HttpConnection:
+    """A pool of connections to one server."""
+
     def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
         self._base = urlsplit(base_url)
         self._headers = {"user-agent": f"unstep/{__version__}", **headers}

@@ -19,6 +19,8 @@ _PASTE_DEBRIS = " \t\r\n\"'\u00a0\u200b\ufeff"
 
 @dataclass(frozen=True)
 class Key:
+    """An API key, and where it came from."""
+
     value: str = field(repr=False)
     source: str  # where the user would go to change it
 

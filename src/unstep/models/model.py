@@ -16,6 +16,8 @@ __all__ = ["Listing", "Model", "open_model"]
 
 
 class Model:
+    """One model of one provider, ready to be asked."""
+
     def __init__(self, endpoint: Endpoint, base_url: str | None, retries: Retries) -> None:
         self.base_url = base_url  # as it was given, if it was
         self._retries = retries

@@ -16,6 +16,8 @@ PieceKind = Literal["text", "reasoning", "call"]
 
 @dataclass
 class Piece:
+    """One part of a reply: text, reasoning or a call."""
+
     kind: PieceKind
     id: str = ""
     name: str = ""
@@ -30,6 +32,8 @@ class Piece:
 
 
 class PartialReply:
+    """The pieces of a reply that have come so far."""
+
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self.pieces: dict[Hashable, Piece] = {}

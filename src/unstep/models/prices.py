@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 
 class Published(NamedTuple):
+    """What the price table knows of one model."""
+
     entry: "ModelInfo"
 
     @property

@@ -6,6 +6,8 @@ ProtocolName = Literal["chat", "messages", "responses"]
 
 
 class Provider(NamedTuple):
+    """A service or a program that serves models."""
+
     id: str
     title: str
     base_url: str = ""

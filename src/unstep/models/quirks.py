@@ -38,6 +38,8 @@ _OUTPUT_LIMIT = re.compile(r"max_tokens\D{0,40}(?:\d+ > |\[1, |equal to\W{1,2})(
 
 @dataclass
 class ServerQuirks:
+    """What requests to one server must do differently."""
+
     refused: set[str] = field(default_factory=set)  # of _EXTRAS, "images" and "reasoning"
     efforts: dict[str | None, str | None] = field(default_factory=dict)  # what to send in place of a refused one
     stale: set[int] = field(default_factory=set)  # marks of replies whose reasoning must stay out

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from unstep.core.errors import SessionError
 from unstep.core.text import one_line
-from unstep.sessions.file import SUFFIX
+from unstep.sessions.file import LINE_START, SUFFIX
 from unstep.sessions.locks import is_running
 
 # A restore does not count as work: `agent undo --session OLD` must not change which session is the newest.
-_WORK = re.compile(rb'^\{"type":"(opened|prompted|step_began)","id":\d+,(?:"parent":\d+,)?"time":([\d.]+).*\n', re.M)
+_WORK = re.compile(LINE_START % b"opened|prompted|step_began" + rb".*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class SessionSummary:
+    """What a list of sessions shows of one."""
+
     id: str
     title: str
     time: float

@@ -1,11 +1,11 @@
-"""The lines of a session file. Fields are only ever added, with defaults; docs/sessions.md has the format."""
+"""The lines of a session file. Fields are only ever added, with defaults; docs/internals/formats.md has the format."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from unstep.core.changes import ChangeKind, Changes, FileChange
-from unstep.core.events import StepOutcome
+from unstep.core.events import Category, StepOutcome
 from unstep.core.frozen import Frozen
 from unstep.core.messages import AssistantMessage, ToolResult, Usage, UserMessage
 from unstep.core.options import Effort, Mode
@@ -13,7 +13,7 @@ from unstep.core.options import Effort, Mode
 VERSION = 1
 
 Actor = Literal["model", "user", "hook"]
-RestoreKind = Literal["undo", "redo", "rewind", "retry"]
+RestoreCommand = Literal["undo", "redo", "rewind", "retry"]
 
 
 class Place(Frozen):
@@ -73,6 +73,8 @@ class BaseEntry(Frozen):
 
 
 class HeaderEntry(BaseEntry):
+    """The first line of a session, and of a fork's own part."""
+
     type: Literal["opened"] = "opened"
     version: int
     forked_from: str | None = None
@@ -90,6 +92,8 @@ class ConfigEntry(BaseEntry):
 
 
 class PromptEntry(BaseEntry):
+    """The start of a turn."""
+
     type: Literal["prompted"] = "prompted"
     turn: int
     text: str  # as typed
@@ -106,15 +110,21 @@ class TurnSnapshotEntry(BaseEntry):
 
 
 class ReplyEntry(BaseEntry):
+    """A reply of the model's."""
+
     type: Literal["replied"] = "replied"
     message: AssistantMessage
 
 
 class ToolResultEntry(BaseEntry):
+    """What the model was told of one call."""
+
     type: Literal["answered"] = "answered"
     result: ToolResult
     seen: dict[str, str] | None = None  # digests of the files that it showed the model, by path
     cwd: str = ""  # the working directory, if the step moved it
+    notes: str = ""  # the end of the result's text, which was added to the step's own output
+    instructions: tuple[str, ...] = ()  # the instruction files among those notes
 
 
 class NoteEntry(BaseEntry):
@@ -128,7 +138,7 @@ class NoteEntry(BaseEntry):
 
 
 class UsageEntry(BaseEntry):
-    """A request that is no part of the conversation: a summary's or a helper's."""
+    """A request that is no part of the conversation: a summary's or a subagent's."""
 
     type: Literal["spent"] = "spent"
     model: str
@@ -145,7 +155,10 @@ class StepStartEntry(BaseEntry):
     title: str
     call_id: str = ""
     actor: Actor = "model"
-    helper: int | None = None
+    helper: int | None = None  # the `task` step whose subagent made the call
+    category: Category | None = None  # the first release stored none
+    path: str | None = None
+    line: int | None = None
     spans: tuple[Span, ...] = ()  # `after` is still the same as `before`
     writes: bool = False
     starts_job: bool = False
@@ -153,6 +166,8 @@ class StepStartEntry(BaseEntry):
 
 
 class StepEndEntry(BaseEntry):
+    """How a step ended, and what it changed."""
+
     type: Literal["step_ended"] = "step_ended"
     step: int
     outcome: StepOutcome
@@ -164,8 +179,9 @@ class RestoreEntry(BaseEntry):
     """An undo, redo or rewind. One that moves the conversation names an earlier entry as its parent."""
 
     type: Literal["reverted"] = "reverted"
-    kind: RestoreKind
+    kind: RestoreCommand
     action: str
+    subject: str = ""  # as in its report
     token: str = ""  # lets crash recovery see whether this restore was logged
     spans: tuple[Span, ...] = ()
     reversals: dict[int, UndoState] = Field(default_factory=dict)  # the new state of each step that it affects

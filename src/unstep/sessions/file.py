@@ -18,6 +18,8 @@ from unstep.system.folders import make_private
 from unstep.system.locks import Lock
 
 SUFFIX = ".jsonl"
+# How `_encode` starts a line, so that listing sessions needs no parsing.
+LINE_START = rb'^\{"type":"(%b)","id":\d+,(?:"parent":\d+,)?"time":([\d.]+)'
 
 
 @cache
@@ -26,8 +28,9 @@ def _parser() -> TypeAdapter[LogEntry]:
 
 
 def _encode(entry: LogEntry) -> bytes:
-    # `type` leads the line, so that listing sessions needs no parsing. ASCII escapes carry undecodable file names.
-    fields = {"type": entry.type, **entry.model_dump(exclude_none=True)}
+    # ASCII escapes carry undecodable file names.
+    fields = entry.model_dump(exclude_none=True)
+    fields = {name: fields[name] for name in ("type", "id", "parent", "time") if name in fields} | fields
     return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
 
 

@@ -1,4 +1,4 @@
-"""A tree of entries, in memory. A helper's conversation is just this; a session is this on disk."""
+"""A conversation as a tree of entries, and views of it."""
 
 import time
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ Appended = TypeVar("Appended", bound=LogEntry)
 
 @dataclass
 class TurnRecord:
+    """One turn of the present branch, with its steps."""
+
     number: int
     prompt: str
     time: float
@@ -38,6 +40,8 @@ class Branch:
 
 
 class Log:
+    """Entries in memory. A subagent's conversation is just this; a session is this on disk."""
+
     def __init__(self, secrets: Secrets | None = None) -> None:
         self.secrets = secrets or Secrets()
         self.entries: dict[int, LogEntry] = {}

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from unstep.core.changes import Changes
-from unstep.core.events import StepOutcome
+from unstep.core.events import Category, StepOutcome
 from unstep.core.messages import Usage
+from unstep.core.reports import step_name
 from unstep.sessions.entries import (
     Actor,
     ChangedPaths,
@@ -22,14 +23,22 @@ from unstep.sessions.entries import (
     UsageEntry,
 )
 
-REVIEW_TOOL = "review"
+# For steps that were stored before they had a category.
+_CATEGORIES: dict[str, Category] = {
+    "bash": "command", "run": "command", "job": "process", "bisect": "process", "hook": "hook", "read": "read",
+    "skill": "read", "grep": "search", "glob": "search", "write": "edit", "edit": "edit", "fetch": "fetch",
+    "todo": "plan", "task": "subagent", "undo": "restore", "review": "review",
+}  # fmt: skip
 
 
 @dataclass
 class StepRecord:
+    """One step as it stands now."""
+
     number: int
     turn: int
     tool: str
+    category: Category
     title: str
     time: float
     entry_id: int  # the entry to rewind to
@@ -43,6 +52,10 @@ class StepRecord:
     reversal: UndoState
     outcome: StepOutcome | None = None  # None while it runs
     spans: tuple[Span, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"step {self.number} ({step_name(self.category, self.tool, self.title, 50)})"
 
     @property
     def changed(self) -> tuple[str, ...]:
@@ -71,7 +84,7 @@ class StepRecord:
     @property
     def is_apply(self) -> bool:
         """Whether it brought staged work into the project."""
-        return self.tool == REVIEW_TOOL and bool(self.spans) and not self.staged
+        return self.category == "review" and bool(self.spans) and not self.staged
 
     @property
     def staged(self) -> bool:
@@ -80,6 +93,8 @@ class StepRecord:
 
 @dataclass
 class Timeline:
+    """The steps, prompts and restores of a whole log, kept up to date entry by entry."""
+
     steps: dict[int, StepRecord] = field(default_factory=dict)  # in the order in which they ran
     open_steps: set[int] = field(default_factory=set)
     prompts: dict[int, PromptEntry] = field(default_factory=dict)
@@ -120,6 +135,7 @@ class Timeline:
             number=entry.step,
             turn=entry.turn,
             tool=entry.tool,
+            category=entry.category or _CATEGORIES.get(entry.tool, "other"),
             title=entry.title,
             time=entry.time,
             entry_id=entry.id,
@@ -144,7 +160,7 @@ class Timeline:
             self.redoable.append(entry)
 
     def with_subagent_steps(self, step: StepRecord) -> list[StepRecord]:
-        """A `task` step changes nothing itself: its helper's steps do."""
+        """A `task` step changes nothing itself: its subagent's steps do."""
         return [step, *(other for other in self.steps.values() if other.helper == step.number)]
 
     def reversals_before(self, entry_id: int) -> dict[int, UndoState]:

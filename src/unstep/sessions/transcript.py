@@ -10,6 +10,8 @@ NO_RESULT = "This call was not run, or was cut off before it finished. Check the
 
 
 class LoggedMessage(NamedTuple):
+    """A message, and where in the log it is."""
+
     source: int  # the entry that it comes from; a result counts as its call's, so that nothing parts the two
     message: Message
 
@@ -18,7 +20,7 @@ class _Builder:
     """Every call is followed at once by its result, whatever was logged in between, and whatever was not."""
 
     def __init__(self) -> None:
-        self.said: list[LoggedMessage] = []
+        self.logged: list[LoggedMessage] = []
         self._asked_at = 0
         self._results: dict[str, ToolResult | None] = {}
         self._waiting: list[LoggedMessage] = []
@@ -26,7 +28,7 @@ class _Builder:
     def add(self, entry: LogEntry) -> None:
         if entry.type == "replied":
             self.settle()
-            self.said.append(LoggedMessage(entry.id, entry.message))
+            self.logged.append(LoggedMessage(entry.id, entry.message))
             self._asked_at, self._results = entry.id, {call.id: None for call in entry.message.calls}
         elif entry.type == "answered" and entry.result.call_id in self._results:
             self._results[entry.result.call_id] = entry.result
@@ -39,9 +41,9 @@ class _Builder:
 
     def summarize(self, summary: SummaryEntry) -> None:
         self.settle()
-        earlier = [said for said in self.said if said.source < summary.start]
-        later = [said for said in self.said if said.source >= summary.end]
-        self.said = [*earlier, LoggedMessage(summary.end - 1, UserMessage.of(summary.text)), *later]
+        earlier = [logged for logged in self.logged if logged.source < summary.start]
+        later = [logged for logged in self.logged if logged.source >= summary.end]
+        self.logged = [*earlier, LoggedMessage(summary.end - 1, UserMessage.of(summary.text)), *later]
 
     def unsettled(self) -> list[LoggedMessage]:
         results = (
@@ -50,7 +52,7 @@ class _Builder:
         return [*(LoggedMessage(self._asked_at, result) for result in results), *self._waiting]
 
     def settle(self) -> None:
-        self.said += self.unsettled()
+        self.logged += self.unsettled()
         self._results, self._waiting = {}, []
 
 
@@ -71,4 +73,4 @@ class Transcript:
         for entry in new:
             if entry.id not in taken_back or entry.type != "summarized":
                 self._builder.add(entry)
-        return self._builder.said + self._builder.unsettled()
+        return self._builder.logged + self._builder.unsettled()

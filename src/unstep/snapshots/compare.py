@@ -27,6 +27,8 @@ def is_comparable(path: str, *versions: tuple[Snapshot, Entry | None]) -> bool:
 
 
 class Comparison:
+    """The differences between two snapshots."""
+
     def __init__(self, trees: Trees, before: Snapshot, after: Snapshot, *, restoring: bool = False) -> None:
         self._trees, self._before, self._after, self._restoring = trees, before, after, restoring
         self._portable = before.folder != after.folder

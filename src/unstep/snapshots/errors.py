@@ -11,11 +11,15 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class CaptureCancelled(SnapshotError):
+    """The caller asked a capture to stop."""
+
     def __init__(self) -> None:
         super().__init__("The snapshot was interrupted.")
 
 
 class DamagedStore(SnapshotError):
+    """Something in the store is missing or unreadable."""
+
     def __init__(self, what: str) -> None:
         super().__init__(
             f"The undo store is damaged: {what}.",
@@ -24,6 +28,8 @@ class DamagedStore(SnapshotError):
 
 
 class NewerFormat(SnapshotError):
+    """A later release stored this."""
+
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} was written by a newer Unstep.", hint="Upgrade Unstep to use it.")
 

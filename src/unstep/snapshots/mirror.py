@@ -53,6 +53,8 @@ class _Memory:
 
 
 class Mirror:
+    """Writes and removes the refs in the user's repository."""
+
     def __init__(self, store: Store, root: Path) -> None:
         self._store, self._root = store, root
         self._file, self._sessions = store.path / "mirror/memory", store.path / "mirror/sessions"

@@ -24,6 +24,8 @@ class Move:
 
 @dataclass
 class Plan:
+    """The tree that some moves would lead to, and what stands in their way."""
+
     store: Store = field(repr=False)
     current: SnapshotId
     result: SnapshotId  # the tree as it would be

@@ -36,12 +36,16 @@ _CONFIG = f"[core]\n\trepositoryformatversion = 0\n\tbare = true\n[gc]\n\tauto =
 
 
 class Uncovered(NamedTuple):
+    """A path that a snapshot does not hold."""
+
     path: str
     size: int  # 0 when it is not known
     reason: str
 
 
 class Store:
+    """Keeps, compares and prunes snapshots."""
+
     def __init__(self, path: Path, settings: SnapshotSettings) -> None:
         self.path, self.settings = path, settings
         self.objects = Objects(path)

@@ -31,6 +31,8 @@ _UNFINISHED = "The restore is not finished; the next command goes on with it."
 
 @dataclass(frozen=True)
 class Recovered:
+    """A restore that was finished after a crash."""
+
     memo: str
     before: SnapshotId
     after: SnapshotId
@@ -39,6 +41,8 @@ class Recovered:
 
 
 class Worktree:
+    """Captures and restores one folder."""
+
     def __init__(
         self, store: Store, root: Path, *, only: Sequence[str] = (), watch: bool = False, exclude: Sequence[Path] = ()
     ) -> None:

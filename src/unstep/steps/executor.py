@@ -1,30 +1,32 @@
 """The one way in which anything takes effect: validate, score, approve, snapshot, run confined, snapshot, record."""
 
 import asyncio
+import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from unstep.core.approval import Score
+from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.effects import Effect, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
-from unstep.core.events import Noticed, OutputStreamed, StepFinished, StepOutcome, StepStarted
-from unstep.core.messages import Image
+from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
+from unstep.core.messages import Image, UserMessage
+from unstep.core.options import Mode
 from unstep.core.reports import describe_changes
+from unstep.history.history import History
 from unstep.history.mirror_queue import MirrorQueue
-from unstep.history.recorder import Recorder
 from unstep.history.snapshotter import PROJECT
-from unstep.history.stage import Stage
-from unstep.history.undo.recovery import recover
-from unstep.safety.sandbox.policy import Policy
-from unstep.sessions.entries import Actor, Place, Span, StepStartEntry
+from unstep.models.providers import HOSTED
+from unstep.sessions.entries import Actor, NoteEntry, Place, PromptEntry, Span, StepStartEntry
 from unstep.steps.gate import Denied, Gate, Permit, Proposal, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
-from unstep.system.tasks import uninterrupted
+from unstep.system.tasks import closing, uninterrupted
 from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.shell.jobs import Jobs
 from unstep.tools.workspace import Workspace
 
 DIFFED_FILES = 5
@@ -35,14 +37,18 @@ INTERRUPTED = "The user interrupted this step."
 
 @dataclass(frozen=True)
 class Caller:
+    """Who makes a call, and where."""
+
     workspace: Workspace
     turn: int
     actor: Actor = "model"
-    helper: int | None = None
+    helper: int | None = None  # the `task` step, if a subagent calls
 
 
 @dataclass(frozen=True)
 class StepResult:
+    """A finished step."""
+
     event: StepFinished
     effect: Effect
     images: tuple[Image, ...] = ()
@@ -64,25 +70,63 @@ class _Run:
     writes: bool = False
     started: float = field(default_factory=time.monotonic)
     tail: str = ""  # of its output, for when it is interrupted
+    refused_by: Refuser | None = None
+
+    def identity(self) -> dict[str, Any]:
+        """The fields that its events and its log entry have in common."""
+        tool, call_id = self.proposal.tool, self.proposal.call_id
+        named = {"tool": tool.name, "category": tool.category, "title": tool.title()}
+        return {"step": self.number, "call_id": call_id, "helper": self.caller.helper, **named}
+
+    def location(self) -> dict[str, Any]:
+        path, line = self.proposal.tool.location() or (None, None)
+        return {"path": path and os.path.normpath(self.caller.workspace.resolve(path)), "line": line}
+
+
+def open_executor(
+    history: History, folder: Path, approver: Approver | None = None, mode: Mode = "auto", jobs: Jobs | None = None
+) -> AbstractAsyncContextManager["Executor"]:
+    """All that running a step needs. Closing it ends the jobs."""
+    loop, project, secrets = asyncio.get_running_loop(), history.project, history.log.secrets
+
+    def warn(text: str) -> None:
+        with suppress(RuntimeError):  # the loop is closed
+            loop.call_soon_threadsafe(history.emit, Noticed(text=text, level="warning"))
+
+    secrets.add([os.environ.get("UNSTEP_API_KEY", "")])
+    secrets.add((os.environ.get(name, "").strip() for each in HOSTED for name in each.key_variables), in_use=False)
+    workspace = Workspace(
+        project.root, folder.resolve(), dict(os.environ), history.log.scratch, jobs=jobs or Jobs(), secrets=secrets
+    )
+    workspace.withhold_keys()
+    return closing(Executor(history, Gate(project, approver, mode, warn), workspace))
 
 
 class Executor:
-    def __init__(self, recorder: Recorder, gate: Gate) -> None:
-        self.recorder = recorder
-        self.gate = gate
-        self._emit = recorder.emit
-        self._hooks = recorder.project.settings.hooks
-        self._mirror = MirrorQueue(recorder)
+    """Runs the steps of one session."""
+
+    def __init__(self, history: History, gate: Gate, workspace: Workspace) -> None:
+        self.history, self.gate, self.workspace = history, gate, workspace
+        self._recorder, self._snapshotter, self._emit = history.recorder, history.snapshotter, history.emit
+        self._hooks = history.project.settings.hooks
+        self._mirror = MirrorQueue(history.project, history.log.id, history.lock)
         self._staged_in_turn: int | None = None
-        self.policies: dict[int, Policy] = {}  # of the steps that are running
         self._sandbox_named = False
+
+    async def run_own(self, tool: Tool) -> StepFinished:
+        """The user's own command, as a turn of one step. It works on their real files in every mode."""
+        turn = self._recorder.begin_turn(PromptEntry(turn=0, text=f"!{tool.title()}")).turn
+        workspace = replace(self.workspace)
+        result = await self.execute(tool, Caller(workspace, turn, actor="user"))
+        self.workspace.cwd = workspace.cwd
+        note = f"[The user ran `{tool.title()}`:\n{result.describe()}]"
+        self.history.log.append(NoteEntry(message=UserMessage.of(note)))
+        return result.event
 
     async def execute(self, tool: Tool, caller: Caller, call_id: str = "") -> StepResult:
         """Always returns, and has then recorded the step. An interrupt arrives at the caller's next `await`."""
-        run = _Run(self.recorder.next_step(), caller, Proposal(tool, Inert(), caller.workspace, call_id))
-        self._emit(
-            StepStarted(step=run.number, tool=tool.name, title=tool.title(), call_id=call_id, helper=caller.helper)
-        )
+        run = _Run(self._recorder.next_step(), caller, Proposal(tool, Inert(), caller.workspace, call_id))
+        self._emit(StepStarted(**run.identity(), **run.location()))
         interrupted = False
         outcome: StepOutcome
         async with AsyncExitStack() as held:
@@ -91,9 +135,14 @@ class Executor:
                 outcome = "failed" if output.failed else "ok"
             except (ToolError, SnapshotError) as error:
                 output = Output(f"{error.message}\n{error.hint}".strip())
-                outcome = "denied" if isinstance(error, Denied) else "failed"
+                run.refused_by = error.by if isinstance(error, Denied) else None
+                outcome = "denied" if run.refused_by else "failed"
             except asyncio.CancelledError:
-                output, outcome, interrupted = Output(f"{run.tail}\n{INTERRUPTED}".strip()), "interrupted", True
+                output, outcome, interrupted = (
+                    Output(f"{run.tail}\n{INTERRUPTED}".strip(), display=run.tail),
+                    "interrupted",
+                    True,
+                )
             except Exception as error:  # a tool's bug must not leave the step open, or the call without a result
                 output, outcome = Output(f"The step failed: {type(error).__name__}: {error}"), "failed"
             event = await uninterrupted(self._finish(run, outcome, output))
@@ -113,7 +162,7 @@ class Executor:
             run.writes = permit.writes or self._is_hooked(run)
             if not run.writes:
                 return await self._run(run, permit, await self._snapshot_for_reading(permit.places[0]))
-            await held.enter_async_context(self._writing(run.proposal.effect))
+            await held.enter_async_context(self.history.lock.held(briefly=isinstance(run.proposal.effect, Writes)))
             try:
                 spans = await self._snapshot_for_writing(permit)
             except SnapshotError as error:
@@ -133,10 +182,10 @@ class Executor:
             workspace.stage = None
             return
         if self._staged_in_turn != caller.turn:
-            async with self.recorder.alone():
-                await Stage(self.recorder).prepare()
+            async with self.history.recovery.settled():
+                await self.history.stage.prepare()
             self._staged_in_turn = caller.turn
-        workspace.stage = self.recorder.project.stage_folder
+        workspace.stage = self.history.project.stage_folder
         workspace.stage_mounted = self.gate.sandbox.mounts_stage
 
     async def _assess(self, run: _Run) -> Permit:
@@ -144,7 +193,7 @@ class Executor:
         run.proposal = replace(run.proposal, effect=effect)
         own = run.caller.actor != "model"
         # The user's own command asks nothing, so it can wait for its own snapshot to learn what is uncovered.
-        knowable = not own or PROJECT in self.recorder.trees.latest
+        knowable = not own or PROJECT in self._snapshotter.latest
         uncovered = await self._coverage() if may_write(effect) and knowable else ()
         return await self.gate.assess(run.proposal, uncovered, own=own)
 
@@ -154,40 +203,32 @@ class Executor:
 
     async def _coverage(self) -> tuple[str, ...]:
         """The paths that undo does not cover, as last seen."""
-        trees = self.recorder.trees
+        snapshotter = self._snapshotter
         with suppress(SnapshotError):  # the snapshot before the step will meet it again
-            return trees.uncovered(trees.latest.get(PROJECT) or await trees.capture(PROJECT))
+            return snapshotter.uncovered(snapshotter.latest.get(PROJECT) or await snapshotter.capture(PROJECT))
         return ()
 
-    @asynccontextmanager
-    async def _writing(self, effect: Effect) -> AsyncIterator[None]:
-        async with self.recorder.writing, self.recorder.other_sessions.excluded(briefly=isinstance(effect, Writes)):
-            yield
-
     async def _snapshot_for_writing(self, permit: Permit) -> tuple[Span, ...]:
-        await recover(self.recorder)
-        spans = await self.recorder.snapshot(permit.places)
-        if any(self.recorder.trees.uncovered(span.before) for span in spans if span.place.kind == "outside"):
+        await self.history.recovery.run()
+        spans = await self._recorder.snapshot(permit.places)
+        if any(self._snapshotter.uncovered(span.before) for span in spans if span.place.kind == "outside"):
             raise SnapshotError("The paths outside the project could not all be saved.")
         return spans
 
     async def _snapshot_for_reading(self, place: Place) -> tuple[Span, ...]:
         with suppress(SnapshotError, TimeoutError):
-            async with asyncio.timeout(None if place in self.recorder.trees.latest else READING_TIMEOUT):
-                return await self.recorder.snapshot([place])
+            async with asyncio.timeout(None if place in self._snapshotter.latest else READING_TIMEOUT):
+                return await self._recorder.snapshot([place])
         return ()
 
     def _begin(self, run: _Run, spans: tuple[Span, ...], irreversible: tuple[str, ...]) -> None:
-        tool, effect, caller = run.proposal.tool, run.proposal.effect, run.caller
-        self.recorder.begin(
+        effect, caller = run.proposal.effect, run.caller
+        self._recorder.begin(
             StepStartEntry(
-                step=run.number,
+                **run.identity(),
+                **run.location(),
                 turn=caller.turn,
-                tool=tool.name,
-                title=tool.title(),
-                call_id=run.proposal.call_id,
                 actor=caller.actor,
-                helper=caller.helper,
                 spans=spans,
                 writes=run.writes,
                 starts_job=isinstance(effect, Runs) and effect.background and bool(spans),
@@ -203,7 +244,6 @@ class Executor:
 
         proposal = run.proposal
         self._begin(run, spans, permit.irreversible)
-        self.policies[run.number] = permit.policy
         step = StepContext(run.number, proposal.workspace, self.gate.confine(permit.policy), stream)
         confined = isinstance(proposal.effect, Runs) and not permit.policy.approved
         if confined:
@@ -218,7 +258,7 @@ class Executor:
         # A pipe can hide a failure, but a command that only read may just have printed such words.
         suspect = confined and (output.failed or permit.risk.score > Score.READS)
         if suspect and (explanation := self.gate.sandbox.explain(permit.policy, output.text)):
-            return replace(output, text=f"{output.text}\n{explanation}")
+            return output.with_note(f"\n{explanation}")
         return output
 
     def _name_weak_sandbox(self) -> None:
@@ -228,18 +268,15 @@ class Executor:
 
     async def _finish(self, run: _Run, outcome: StepOutcome, output: Output) -> StepFinished:
         seconds = time.monotonic() - run.started
-        self.policies.pop(run.number, None)
         if not run.began:
             run.writes = False
             self._begin(run, (), ())
-        changes = await self.recorder.end(run.number, outcome)
-        record = self.recorder.log.timeline.steps[run.number]
+        changes = await self._recorder.end(run.number, outcome)
+        record = self.history.log.timeline.steps[run.number]
         if before := next((span.before for span in record.began if span.place == PROJECT), None):
             self._mirror.add(run.number, before)
         return StepFinished(
-            step=run.number,
-            tool=record.tool,
-            title=record.title,
+            **run.identity(),
             outcome=outcome,
             output=output.text,
             changed=changes.paths,
@@ -247,18 +284,19 @@ class Executor:
             diffs=await self._diffs(record.spans, changes),
             exit_status=output.exit_status,
             seconds=round(seconds, 3),
-            call_id=run.proposal.call_id,
-            helper=run.caller.helper,
+            refused_by=run.refused_by,
+            display=output.display,
         )
 
     async def _diffs(self, spans: tuple[Span, ...], changes: Changes) -> tuple[FileDiff, ...]:
         if not 0 < len(changes.files) <= DIFFED_FILES:
             return ()
-        diffs = (diff for span in spans for diff in self.recorder.trees.diffs(span))
+        diffs = (diff for span in spans for diff in self._snapshotter.diffs(span))
         with suppress(SnapshotError):
             return await asyncio.to_thread(lambda: tuple(islice(diffs, DIFFED_FILES)))
         return ()
 
     async def close(self) -> None:
+        await self.workspace.jobs.close()
         await self._mirror.close()
         self.gate.close()

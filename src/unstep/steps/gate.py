@@ -11,7 +11,8 @@ from unstep.config.records import remember, remembered_rules
 from unstep.core.approval import Approver, Question, Risk, Score
 from unstep.core.effects import AwaitsJob, CallsServer, Effect, Fetches, Inert, Reads, Runs, Undoes, Writes
 from unstep.core.errors import ToolError
-from unstep.core.launch import Confine
+from unstep.core.events import Refuser
+from unstep.core.launch import Confine, Launch
 from unstep.core.options import Mode
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
@@ -24,11 +25,15 @@ from unstep.steps.outside import outside_places
 from unstep.tools.base import Tool
 from unstep.tools.workspace import Workspace
 
-_HOST = re.compile(r"\[([0-9a-f:.]+)\]|([a-z0-9][a-z0-9.-]*[a-z0-9])")
+_HOST = re.compile(r"(?:\[[0-9a-f:.]+\]|[a-z0-9][a-z0-9.-]*[a-z0-9])(?::\d{1,5}\b)?")
 
 
 class Denied(ToolError):
-    pass
+    """The step may not run. The words are for the model."""
+
+    def __init__(self, by: Refuser, message: str, *, hint: str) -> None:
+        super().__init__(message, hint=hint)
+        self.by = by
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Permit:
 
 @dataclass(frozen=True)
 class Proposal:
+    """A call that has yet to be let through."""
+
     tool: Tool
     effect: Effect
     workspace: Workspace
@@ -77,30 +84,36 @@ def scope_for(project: Project, env: dict[str, str]) -> ScoringContext:
 
 
 class Gate:
+    """Scores and approves steps. With no approver, every step that would ask is refused."""
+
     def __init__(self, project: Project, approver: Approver | None, mode: Mode, warn: Callable[[str], None]) -> None:
-        """With no approver, every step that would ask is refused."""
         self.mode = mode
         self._project = project
         self._approver = approver
-        self._warn = warn
+        self.warn = warn  # may be called from any thread
         self._named_hosts: frozenset[str] = frozenset()
         self._asking = asyncio.Lock()
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return open_sandbox(self._project.settings.sandbox, self._warn)
+        return open_sandbox(self._project.settings.sandbox, self.warn)
 
     def confine(self, policy: Policy) -> Confine:
         """The sandbox is opened only once a process is really started."""
-        return lambda launch: self.sandbox.confine(policy)(launch)
+
+        def confined(launch: Launch) -> Launch:
+            terms = replace(policy, stage=launch.copy, write_project=True, read_only=()) if launch.copy else policy
+            return self.sandbox.confine(terms)(launch)
+
+        return confined
 
     def close(self) -> None:
         if "sandbox" in vars(self):
             self.sandbox.close()
 
-    def hear(self, typed: str) -> None:
-        """An address that the user names may be fetched without asking."""
-        self._named_hosts |= {v6 or name for v6, name in _HOST.findall(typed.lower())}
+    def note_named_hosts(self, typed: str) -> None:
+        """An address that the user names may be fetched without asking: with a port, only that port."""
+        self._named_hosts |= set(_HOST.findall(typed.lower()))
 
     async def assess(self, proposal: Proposal, uncovered: tuple[str, ...], *, own: bool) -> Permit:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
@@ -144,14 +157,16 @@ class Gate:
         return (STAGE, PROJECT) if may_escape else (STAGE,)
 
     async def admit(self, proposal: Proposal, permit: Permit) -> None:
-        """Raises `Denied` with words for the model."""
+        """Raises `Denied` unless the step may run."""
         effect, risk = proposal.effect, permit.risk
         if risk.denied:
-            raise Denied(f"The user's settings deny this: {'; '.join(risk.reasons)}.", hint="Do not work around it.")
+            raise Denied(
+                "settings", f"The user's settings deny this: {'; '.join(risk.reasons)}.", hint="Do not work around it."
+            )
         changes = isinstance(effect, Undoes) or (may_write(effect) and risk.score > Score.READS)
         if changes and self.mode == "plan" and not self._can_only_look(effect, risk):
             hint = "Give your plan; the user will switch modes to act on it."
-            raise Denied("Plan mode allows only reading.", hint=hint)
+            raise Denied("mode", "Plan mode allows only reading.", hint=hint)
         reasons = risk.reasons if risk.ask else self._mode_reasons(effect, risk) if changes else ()
         if risk.ask or reasons:
             saved = tuple(str(Path(place.root, name)) for place in permit.places for name in place.only)
@@ -184,6 +199,7 @@ class Gate:
     ) -> None:
         if self._approver is None:
             raise Denied(
+                "no_approver",
                 f"Not run: this needs the user's approval ({'; '.join(reasons)}), and there is no terminal to ask on.",
                 hint="Do not work around it. Finish what you can, and say what is left to do.",
             )
@@ -198,6 +214,7 @@ class Gate:
             allow_rules=allow_rules,
             diffs=await asyncio.to_thread(tool.preview, proposal.workspace) if previewed else (),
             call_id=proposal.call_id,
+            category=tool.category,
         )
         async with self._asking:
             answer = await self._approver(question)
@@ -205,6 +222,6 @@ class Gate:
             said = (
                 f"They said: {answer.comment}" if answer.comment else "Do not try it another way; ask what they want."
             )
-            raise Denied("The user refused this step.", hint=said)
+            raise Denied("user", "The user refused this step.", hint=said)
         if answer.remember and allow_rules:
             remember(self._project.root, allow_rules)

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import ClassVar
 
 from unstep.config.settings import Hook, Hooks
 from unstep.core.effects import Effect, Reads, Runs, Writes
@@ -58,14 +56,15 @@ async def run_with_hooks(hooks: Hooks, proposal: Proposal, step: StepContext, ho
     output = await tool.run(step)
     for hook in _matching(hooks.after_step, tool.name):
         if complaint := await _complaint(hook, proposal, hook_step):
-            output = replace(output, text=f"{output.text}\n\n{complaint}")
+            output = output.with_note(f"\n\n{complaint}")
     return output
 
 
 class TurnEndHook(Tool):
     """A hook at the end of a turn is a step of its own."""
 
-    name: ClassVar[str] = "hook"
+    name = "hook"
+    category = "hook"
     hook: Hook
 
     def title(self) -> str:

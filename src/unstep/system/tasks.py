@@ -2,10 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, Protocol, TypeVar
 
 Result = TypeVar("Result")
+Resource = TypeVar("Resource", bound="_Closable")
+
+
+class _Closable(Protocol):
+    async def close(self) -> None: ...
 
 
 async def uninterrupted(work: Awaitable[Result], on_cancel: Callable[[], None] = lambda: None) -> Result:
@@ -34,6 +40,15 @@ async def in_thread(work: Callable[[threading.Event], Result]) -> Result:
     finally:
         if cancelled.is_set():
             await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def closing(resource: Resource) -> AsyncIterator[Resource]:
+    """Closes it in full, though interrupted."""
+    try:
+        yield resource
+    finally:
+        await uninterrupted(resource.close())
 
 
 class Background:

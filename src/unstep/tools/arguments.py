@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from unstep.core.errors import ToolError
+from unstep.core.text import one_line
 from unstep.tools.schemas import Schema
 
 ToolArguments = dict[str, Any]
@@ -72,6 +73,12 @@ def coerced(value: object, schema: Schema) -> object:
             if type(inner := json.loads(value)) in types[kind]:
                 return inner
     return value
+
+
+def titled(arguments: ToolArguments) -> str:
+    """Short values first, so that a path is not pushed out of sight by a file's contents."""
+    pairs = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items()]
+    return " ".join(one_line(pair, 2000) for pair in sorted(pairs, key=lambda pair: len(pair) > 80))
 
 
 def _plain(name: str) -> str:

@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from unstep.core.changes import FileDiff
 from unstep.core.effects import Effect
+from unstep.core.events import Category
 from unstep.core.launch import Confine
 from unstep.core.messages import Image
 from unstep.tools.workspace import Workspace
@@ -16,10 +17,17 @@ from unstep.tools.workspace import Workspace
 
 @dataclass(frozen=True)
 class Output:
+    """What a call gives back."""
+
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
     exit_status: int | None = None
+    display: str | None = None  # for the user, where some of `text` is meant for the model alone
+
+    def with_note(self, note: str) -> "Output":
+        """With more to say to both."""
+        return replace(self, text=self.text + note, display=None if self.display is None else self.display + note)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,8 @@ class Tool(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
     name: ClassVar[str]
+    category: ClassVar[Category] = "other"
+    parallel: ClassVar[bool] = False  # calls that stand side by side in a reply run at once
 
     @abstractmethod
     def title(self) -> str:
@@ -48,6 +58,10 @@ class Tool(BaseModel):
     @abstractmethod
     async def run(self, step: StepContext) -> Output:
         """Do the work, or raise `ToolError`. Once cancelled, it returns only when nothing of it still writes."""
+
+    def location(self) -> tuple[str, int | None] | None:
+        """The one file that it reads or edits, and the line there, for an editor to follow."""
+        return None
 
     def preview(self, workspace: Workspace) -> tuple[FileDiff, ...]:
         """What the call would change, where that is known beforehand. May raise the `ToolError` that `run` would."""

@@ -18,6 +18,7 @@ class Glob(Tool):
     """List paths that match a pattern, e.g. src/**/*.py. Skips git-ignored files."""
 
     name = "glob"
+    category = "search"
     pattern: PathText
     path: PathText = Field(".", description="Folder to start from")
     ignored: bool = Field(False, description="Include git-ignored files")

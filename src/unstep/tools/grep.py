@@ -18,6 +18,7 @@ class Grep(Tool):
     """Search file contents by regular expression, line by line. Skips git-ignored and binary files."""
 
     name = "grep"
+    category = "search"
     pattern: str = Field(min_length=1, max_length=10_000)
     path: PathText = Field(".", description="File or folder")
     glob: str = Field("", max_length=1000, description="Only these files, e.g. *.{ts,tsx}")

@@ -30,12 +30,16 @@ class Read(Tool):
     """Read a text file (shown with line numbers), see an image, or list a folder."""
 
     name = "read"
+    category = "read"
     path: PathText
     offset: int | None = Field(default=None, description="First line, from 1")
     limit: int | None = Field(default=None, ge=0, description="Number of lines")
 
     def title(self) -> str:
         return self.path if (self.offset or 1) == 1 else f"{self.path}:{self.offset}"
+
+    def location(self) -> tuple[str, int | None]:
+        return self.path, self.offset if (self.offset or 0) > 1 else None
 
     def effect(self, workspace: Workspace) -> Effect:
         return Reads(workspace.resolve(self.path))
@@ -113,6 +117,8 @@ class Read(Tool):
 
 
 class Page(NamedTuple):
+    """The lines that one call shows."""
+
     first: int
     lines: list[str]
     rest: str  # how to get what follows

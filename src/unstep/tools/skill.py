@@ -18,6 +18,7 @@ class SkillTool(Tool):
     """Load a skill's instructions. Do so before work that a listed skill describes."""
 
     name = "skill"
+    category = "read"
     skill: str
 
     def title(self) -> str:

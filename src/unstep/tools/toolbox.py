@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from unstep.core.errors import ToolError
+from unstep.core.errors import ToolError, UsageError
 from unstep.core.messages import ToolCall, ToolSpec
 from unstep.core.text import listed, one_line
 from unstep.tools.arguments import ToolArguments, decoded, normalized
@@ -20,23 +20,36 @@ if TYPE_CHECKING:
 
 
 class Toolbox:
+    """The tools of one conversation."""
+
     def __init__(self, tools: Sequence[type[Tool]], servers: "Servers | None" = None) -> None:
-        self._tools = {tool.name: tool for tool in tools}
+        self._tools = {tool.name.lower(): tool for tool in tools}
         self._servers = servers
+        if len(self._tools) < len(tools):
+            names = listed([tool.name for tool in tools], 50)
+            raise UsageError(f"Two tools have the same name, among {names}.", hint="Rename yours.")
 
     def specs(self) -> tuple[ToolSpec, ...]:
         """In a stable order, so that the provider's prompt cache holds."""
         return (*map(_spec, self._tools.values()), *(self._servers.specs() if self._servers else ()))
 
+    def find(self, call: ToolCall) -> type[Tool] | None:
+        """The built-in tool that a call means."""
+        return self._tools.get(_name_in(call).lower())
+
     def parse(self, call: ToolCall) -> Tool:
-        name = call.name.strip().removeprefix("functions.")
-        if tool := self._tools.get(name.lower()):
+        name = _name_in(call)
+        if tool := self.find(call):
             return _built(tool, decoded(call.arguments, tool.name))
         if self._servers and (offer := self._servers.find(name)):
             return offer.call(decoded(call.arguments, name))
         names = [spec.name for spec in self.specs()]
         names.sort(key=get_close_matches(name[:100], names, 3, 0.5).__contains__, reverse=True)
         raise ToolError(f"There is no tool named {one_line(name, 80)!r}.", hint=f"The tools are {listed(names, 40)}.")
+
+
+def _name_in(call: ToolCall) -> str:
+    return call.name.strip().removeprefix("functions.")
 
 
 @cache

@@ -10,6 +10,8 @@ from unstep.tools.shell.jobs import Jobs
 
 @dataclass
 class Workspace:
+    """The folders, variables and jobs that steps share."""
+
     root: Path
     cwd: Path  # under `root` as the model sees it, even when work is staged
     env: dict[str, str]  # for commands; holds no key of the agent's
@@ -19,6 +21,10 @@ class Workspace:
     seen: dict[Path, bytes] = field(default_factory=dict)  # digests of files as the model last saw them
     jobs: Jobs = field(default_factory=Jobs)
     secrets: Secrets = field(default_factory=Secrets)
+
+    def withhold_keys(self) -> None:
+        for name in self.secrets.variables_in(self.env):
+            del self.env[name]
 
     def resolve(self, path: str) -> Path:
         """The absolute path that the model means."""

@@ -1,23 +1,23 @@
 """The question before a step that must not run unasked."""
 
 from unstep.core.approval import Answer, Question
+from unstep.core.events import Category
 from unstep.core.text import listed
 from unstep.tui.dialogs import Choice, TextField
 from unstep.tui.diffs import diff_lines
 from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, indented, styled
 from unstep.tui.terminal import Terminal
 
-_SUBJECTS = {
-    "bash": "Run this command?",
-    "edit": "Make this edit?",
-    "write": "Write this file?",
+_SUBJECTS: dict[Category, str] = {
+    "command": "Run this command?",
+    "edit": "Make this change?",
     "read": "Read this file?",
     "fetch": "Fetch this address?",
 }
 
 
 def _body(question: Question) -> list[Line]:
-    subject = _SUBJECTS.get(question.tool, f"Allow this call to {question.tool}?")
+    subject = _SUBJECTS.get(question.category, f"Allow this call to {question.tool}?")
     named = len(question.diffs) == 1 and question.diffs[0].path == question.title
     lines: list[Line] = [[(f"{WARN} {BOLD}", subject)]]
     lines += indented([*([] if named else styled(question.title, BOLD)), *diff_lines(question.diffs)])

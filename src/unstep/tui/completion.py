@@ -70,6 +70,8 @@ def _resembling(typed: str, files: list[str]) -> list[str]:
 
 
 class PromptCompleter(Completer):
+    """Offers completions for the input box."""
+
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._listing: tuple[Path, float, list[str]] | None = None

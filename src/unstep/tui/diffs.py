@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from unstep.core.changes import ChangeKind, Changes, FileDiff, RestoreReport
-from unstep.core.reports import describe_restore
+from unstep.core.reports import restore_lines
 from unstep.core.text import listed
 from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, WARN, Fragment, Line, joined, wrap
 
@@ -73,9 +73,6 @@ def diff_lines(diffs: Iterable[FileDiff], most: int | None = None, *, restoring:
 
 
 def report_lines(report: RestoreReport, width: int) -> list[Line]:
-    headline, *details = describe_restore(report)
-    lines = wrap([(WARN if report.held_back else GOOD if report.applied else PLAIN, headline)], width)
-    for detail in details:
-        warns = detail.lstrip().startswith(("stays done", "warning", "not covered", "could not", "left as"))
-        lines += wrap([(WARN if warns else DIM, detail)], width, 4)
-    return lines
+    headline, *details = restore_lines(report)
+    lines = wrap([(WARN if headline.warns else GOOD if report.applied else PLAIN, headline.text)], width)
+    return lines + [row for text, warns in details for row in wrap([(WARN if warns else DIM, text)], width, 4)]

@@ -1,4 +1,4 @@
-"""Turns the engine's events into scrollback, and into the live lines above the input box."""
+"""Turns a session's events into scrollback, and into the live lines above the input box."""
 
 import time
 from collections import deque
@@ -32,6 +32,8 @@ TODO_ROWS = 7
 
 @dataclass
 class Fold:
+    """Output that Ctrl-O can open."""
+
     step: int | None
     heading: Line
     lines: list[Line]
@@ -45,6 +47,8 @@ class _Running:
 
 
 class Feed:
+    """Shows one REPL's events."""
+
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self.folds: deque[Fold] = deque(maxlen=FOLDS_KEPT)
@@ -156,25 +160,29 @@ class Feed:
     def _finish_step(self, step: events.StepFinished) -> None:
         self._running.pop(step.step, None)
         self.activity = ""
-        if step.tool == "todo" and step.outcome == "ok" and not self._terminal.is_plain:
+        if step.category == "plan" and step.outcome == "ok" and not self._terminal.is_plain:
             return  # the live checklist shows it
         head = steps.step_lines(step, self._terminal.width)
         if steps.is_edit(step):
             lines = steps.edit_lines(step)
         else:
-            lines = steps.output_lines(steps.printed_by(step), PLAIN if self.own_command else DIM)
+            lines = steps.output_lines(
+                step.output if step.display is None else step.display, PLAIN if self.own_command else DIM
+            )
         fold = Fold(step.step, head[0], lines, False)
-        shown = self._folded(fold, self._rows_for(step), last=step.tool == "bash", width=self._terminal.width - 4)
+        shown = self._folded(
+            fold, self._rows_for(step), last=step.category == "command", width=self._terminal.width - 4
+        )
         self.step([*head, *indented(shown, 4)])
 
     def _rows_for(self, step: events.StepFinished) -> int:
         if self.own_command:
             return OWN_OUTPUT_ROWS
         if step.outcome == "denied":
-            return 0 if step.output.startswith("The user refused") else OUTPUT_ROWS
+            return 0 if step.refused_by == "user" else OUTPUT_ROWS
         if steps.is_edit(step):
             return NEW_FILE_ROWS if step.diffs[0].kind == "created" else DIFF_ROWS
-        if step.tool == "bash":
+        if step.category == "command":
             return FAILURE_ROWS if step.outcome == "failed" else OUTPUT_ROWS
         return 0 if step.outcome == "ok" else OUTPUT_ROWS
 
@@ -224,6 +232,6 @@ class Feed:
         lines: list[Line] = []
         for running in self._running.values():
             step = running.started
-            lines.append(steps.heading((DIM, "○"), step.step, step.tool, step.title, step.helper))
+            lines.append(steps.heading((DIM, "○"), step.step, step))
             lines += indented(steps.output_lines(running.output)[-LIVE_OUTPUT_ROWS:], 4)
         return lines

@@ -33,6 +33,8 @@ SHIFT_ENTER = "\x1b[27;2;13~"
 
 
 class InputBox:
+    """The text being typed, with its pastes."""
+
     def __init__(self, terminal: Terminal, history: History, submit: Callable[[Submission], None]) -> None:
         self._terminal = terminal
         self._submit = submit

@@ -1,4 +1,4 @@
-"""Paints the prompt, then loads the engine behind it. Imports nothing heavier than prompt_toolkit."""
+"""Paints the prompt, then loads the rest behind it. Imports nothing heavier than prompt_toolkit."""
 
 import asyncio
 import contextlib

@@ -156,6 +156,8 @@ def render(source: str, width: int) -> list[Line]:
 
 
 class MarkdownStream:
+    """One reply's text, and how much of it is printed."""
+
     def __init__(self) -> None:
         self._pending = ""
         self._parsed = 0  # how much of it held no finished block

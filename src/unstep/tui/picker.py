@@ -35,6 +35,8 @@ _MOVES = {"up": -1, "c-p": -1, "down": 1, "c-n": 1}
 
 @dataclass(eq=False)
 class Option(Generic[T]):
+    """A row of a list, with the rows that it unfolds to."""
+
     value: T
     label: str
     detail: str = ""

@@ -90,6 +90,8 @@ def _in_background(read: Callable[[], T]) -> asyncio.Future[T]:
 
 
 class PlainTerminal(Terminal):
+    """A `Terminal` that only prints and reads lines."""
+
     def __init__(self, status: Status, folder: Path) -> None:
         super().__init__(status, folder)
         self.attended = os.isatty(0)

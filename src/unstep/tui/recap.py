@@ -20,7 +20,7 @@ def record_lines(step: StepRecord, width: int) -> list[Line]:
     if step.outcome in steps.OUTCOME_WORDS:
         facts.append([(WARN, steps.OUTCOME_WORDS[step.outcome])])
     mark = steps.MARKS[step.outcome] if step.outcome and not step.undone else (DIM, "○")
-    return steps.with_facts(steps.heading(mark, step.number, step.tool, step.title, step.helper), facts, width)
+    return steps.with_facts(steps.heading(mark, step.number, step), facts, width)
 
 
 def show_recap(log: SessionFile, feed: Feed, terminal: Terminal) -> None:

@@ -2,23 +2,23 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from unstep import __version__
-from unstep.agent.session import Session
+from unstep.agent.session import Session, open_session
+from unstep.commands.slash import unknown_command
 from unstep.config.commands import CustomCommand, find_commands
 from unstep.core import events
 from unstep.core.approval import Answer, Question
 from unstep.core.errors import HELD_BACK, NoModel, NothingToDo, UnstepError
-from unstep.core.messages import Text
 from unstep.core.options import PICK, Options
-from unstep.core.text import counted
+from unstep.core.reports import describe_staged, describe_withheld
 from unstep.history.project import Project
-from unstep.history.root import branch_name, find_root
-from unstep.tools.attachments import attach
+from unstep.history.root import branch_name
 from unstep.tui.approval import ask_approval
 from unstep.tui.commands.sessions import pick_session
-from unstep.tui.commands.table import COMMANDS, OWN_COMMAND, find_command, split_command, unknown_command
+from unstep.tui.commands.table import COMMANDS, OWN_COMMAND, SEE_HELP, find_command, split_line
 from unstep.tui.faults import StrayFaults, explained
 from unstep.tui.feed import SPINNER_SECONDS, Feed
 from unstep.tui.lines import BOLD, DIM, WARN, wrap
@@ -34,6 +34,8 @@ INTERRUPTED = 130
 
 
 class Repl:
+    """Joins a terminal to a session."""
+
     session: Session
 
     def __init__(self, terminal: Terminal, launched: Options) -> None:
@@ -42,7 +44,7 @@ class Repl:
         self.feed = Feed(terminal)
         self.custom: dict[str, CustomCommand] = {}
         self.exit_status = 0  # matters only to a script, which pipes entries in
-        self._opened = False
+        self._stack: AsyncExitStack | None = None  # closes the session
         self._work: asyncio.Task[None] | None = None
         self._aside: set[asyncio.Task[None]] = set()
         self._unsent: list[str] = []  # steers after the next step; if none comes, it is a turn of its own
@@ -60,8 +62,8 @@ class Repl:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-        if self._opened:
-            await self._guarded(self._leave())
+        if self._stack:
+            await self._guarded(self._leave(self._stack))
         if not talking.cancelled() and (error := talking.exception()):
             self.terminal.complain(error := explained(error))
             return error.exit_status
@@ -69,13 +71,13 @@ class Repl:
 
     async def _converse(self, options: Options) -> None:
         if options.session == PICK:
-            project = await asyncio.to_thread(Project, find_root(options.folder))
+            project = await asyncio.to_thread(Project.for_history, options.folder)
             chosen = await pick_session(self.terminal, project)
             options = options._replace(session=chosen, fork=options.fork and chosen is not None)
         await self.open(options, greet=True)
         if options.prompt:
             self.terminal.queue.appendleft(Submission(options.prompt))
-        elif isinstance(self.session.model_error, NoModel) and self.terminal.attended:
+        elif isinstance(self.session.model.error, NoModel) and self.terminal.attended:
             await self._do(offer_models(self, optional=True))
         while entry := await self.terminal.read():
             await self._do(self._carry_out(entry))
@@ -83,12 +85,14 @@ class Repl:
     async def open(self, options: Options, *, greet: bool = False, recap: bool = True) -> None:
         """Change sessions. If the new one cannot be opened, the present one stays."""
         approver = self._approve if self.terminal.attended else None
-        session = await asyncio.to_thread(Session, options, self._emit, approver)
-        if self._opened:
-            await self.session.close()
-        self.session, self._opened = session, True
+        earlier, stack = self._stack, AsyncExitStack()
+        if earlier and options.session == self.session.id and not options.fork:
+            self.session.history.recorder.disown()  # it is opened anew, as for changed settings
+        session = await stack.enter_async_context(open_session(options, self._emit, approver))
+        self.session, self._stack = session, stack
+        if earlier:
+            await earlier.aclose()
         self.feed.folds.clear()
-        session.start()
         await self.load_commands()
         if greet and self.terminal.attended:
             self._greet()
@@ -103,12 +107,12 @@ class Repl:
 
     def _mention_problems(self, first: bool) -> None:
         if withheld := self.session.project.withheld:
-            self.terminal.say(f"Untrusted project: {counted(len(withheld), 'setting')} withheld. See /trust.", WARN)
-        if first and (error := self.session.model_error) and not isinstance(error, NoModel):
+            self.terminal.say(describe_withheld(len(withheld), "/trust"), WARN)
+        if first and (error := self.session.model.error) and not isinstance(error, NoModel):
             self.terminal.complain(error)
 
-    async def _leave(self) -> None:
-        await self.session.close()
+    async def _leave(self, stack: AsyncExitStack) -> None:
+        await stack.aclose()
         if self.session.log.timeline.last_turn and self.terminal.attended:
             self.terminal.gap()
             self.terminal.say(f"To carry on: agent --resume {self.session.id}", DIM)
@@ -116,7 +120,7 @@ class Repl:
     async def load_commands(self) -> None:
         found = await asyncio.to_thread(find_commands, self.session.project.root)
         self.custom = {f"/{command.name}": command for command in found if not find_command(f"/{command.name}")}
-        self.terminal.commands = {name: command.meaning for command in COMMANDS for name in command.names}
+        self.terminal.commands = {name: command.grammar.summary for command in COMMANDS for name in command.names}
         self.terminal.commands |= {name: command.description for name, command in self.custom.items()}
 
     async def _do(self, work: Coroutine[Any, Any, None]) -> None:
@@ -155,7 +159,7 @@ class Repl:
 
     def _intercept(self, entry: Submission) -> bool:
         """While something runs, a prompt steers it, and a command that cannot disturb it acts at once."""
-        name, arguments = split_command(entry.text, self.terminal.commands)
+        name, arguments = split_line(entry.text, self.terminal.commands)
         command = find_command(name)
         if self._work is None and command and command.menu and not (arguments or self.terminal.queue):
             self.terminal.keep_keys()
@@ -180,18 +184,18 @@ class Repl:
             self.feed.echo(text)
         else:
             self.terminal.gap()
-        name, arguments = split_command(text, self.terminal.commands)
+        name, arguments = split_line(text, self.terminal.commands)
         if name == OWN_COMMAND:
             await self._run_command(arguments)
         elif not name:
             await self._prompt(text)
         elif command := find_command(name):
-            await command.run(self, command.parse(arguments))
+            await command.run(self, command.grammar.parse(arguments))
             self.update_status()
         else:
             await self.load_commands()
             if name not in self.custom:
-                raise unknown_command(name, self.terminal.commands)
+                raise unknown_command(name, self.terminal.commands, SEE_HELP)
             await self._prompt(text, self.custom[name].expand(arguments))
 
     async def _run_command(self, command: str) -> None:
@@ -201,23 +205,18 @@ class Repl:
         await self.session.run_command(command)
 
     async def _prompt(self, text: str, expansion: str = "") -> None:
-        if isinstance(self.session.model_error, NoModel) and self.terminal.attended:
+        if isinstance(self.session.model.error, NoModel) and self.terminal.attended:
             try:
                 await offer_models(self)
             finally:
-                if self.session.model is None:
+                if self.session.model.current is None:
                     self.terminal.offer(text)
-            if self.session.model is None:
+            if self.session.model.current is None:
                 return
-        await self.turn(self._answer_expanded(text, expansion) if expansion else self.session.prompt(text))
-        if self.session.mode == "review" and (staged := await self.session.review.pending()).changes:
+        await self.turn(self.session.prompt(text, expansion=expansion))
+        if staged := await self.session.staged():
             self.terminal.gap()
-            self.terminal.say(f"{counted(len(staged.changes.files), 'file')} staged. /review shows them.", DIM)
-
-    async def _answer_expanded(self, typed: str, expansion: str) -> events.TurnFinished:
-        """A custom command may come with the repository, so only what the user typed attaches files."""
-        attached = await asyncio.to_thread(attach, typed, self.session.workspace)
-        return await self.session.answer(typed, (Text(text=expansion), *attached))
+            self.terminal.say(describe_staged(staged, "/review"), DIM)
 
     async def turn(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for work of the model's, which the user can steer meanwhile."""
@@ -267,13 +266,14 @@ class Repl:
             self.exit_status = self.exit_status or status
 
     def update_status(self) -> None:
-        session, status, meter = self.session, self.terminal.status, self.session.meter()
-        status.model = session.model.name if session.model else "no model (/model)"
-        status.mode, status.effort = session.mode, session.effort or ""
+        session, status, usage = self.session, self.terminal.status, self.session.usage()
+        model = session.model.current
+        status.model = model.name if model else "no model (/model)"
+        status.mode, status.effort = session.mode, session.model.effort or ""
         status.branch = branch_name(session.project.root)
-        status.context, status.window = meter.context_tokens if session.model else 0, meter.window
-        status.cost = "" if not meter.by_model else "cost unknown" if meter.cost is None else dollars(meter.cost)
+        status.context, status.window = usage.context_tokens if model else 0, usage.window
+        status.cost = "" if not usage.by_model else "cost unknown" if usage.cost is None else dollars(usage.cost)
         status.jobs = len(session.workspace.jobs.running())
         self.terminal.folder = session.workspace.cwd
-        self.terminal.secrets.update(session.model.secrets if session.model else ())
+        self.terminal.secrets.update(model.secrets if model else ())
         self.terminal.refresh()

@@ -77,6 +77,8 @@ def _output() -> Output:
 
 
 class Screen(Terminal):
+    """A `Terminal` with an input box, a live area and dialogs."""
+
     is_plain = False
 
     def __init__(self, status: Status, folder: Path, history: Callable[[set[str]], History]) -> None:

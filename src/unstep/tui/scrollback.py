@@ -26,6 +26,8 @@ def _attributes(style: str) -> Attrs:
 
 
 class Scrollback:
+    """Lines that wait to be printed above the application."""
+
     def __init__(self, app: Application[Any]) -> None:
         self._app = app
         self._pending: list[Line] = []

@@ -25,6 +25,8 @@ def shortened(path: Path) -> str:
 
 @dataclass
 class Status:
+    """What the status line shows."""
+
     model: str = ""
     effort: str = ""
     mode: str = ""

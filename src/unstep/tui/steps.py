@@ -1,10 +1,9 @@
 """How a step looks: one line, and under it as much of its diff or output as is worth a glance."""
 
-import re
-
 from unstep.core.changes import Changes
-from unstep.core.events import StepFinished, Todo
-from unstep.core.text import first_line
+from unstep.core.events import Category, StepFinished, StepStarted, Todo
+from unstep.core.reports import step_name
+from unstep.sessions.timeline import StepRecord
 from unstep.tui.diffs import body, change_parts, diff_lines, tally
 from unstep.tui.lines import (
     ACCENT,
@@ -25,7 +24,6 @@ from unstep.tui.lines import (
 )
 
 SLOW_SECONDS = 2
-_SAID_ELSEWHERE = re.compile(r"\A\(no output\)|\n\[Exit status -?\d+\.\]|The user interrupted this step\.\Z")
 OUTCOME_WORDS = {"denied": "not run", "interrupted": "interrupted"}
 MARKS = {"ok": (GOOD, "●"), "failed": (BAD, "✗"), "denied": (WARN, "✗"), "interrupted": (WARN, "✗")}
 _TODO_MARKS = {"done": (GOOD, "✓", DIM), "doing": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
@@ -36,14 +34,14 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
-def step_name(tool: str, title: str) -> str:
-    return f"{'$' if tool == 'bash' else tool} {first_line(title, 0)}".rstrip()
+def step_label(category: Category, tool: str, title: str) -> str:
+    return f"{'$ ' * (category == 'command')}{step_name(category, tool, title)}"
 
 
-def heading(mark: tuple[str, str], number: int, tool: str, title: str, helper: int | None = None) -> Line:
-    verb, _, rest = step_name(tool, title).partition(" ")
+def heading(mark: tuple[str, str], number: int, step: StepStarted | StepFinished | StepRecord) -> Line:
+    verb, _, rest = step_label(step.category, step.tool, step.title).partition(" ")
     line: Line = [mark, (DIM, f" {number} "), (BOLD, verb), (PLAIN, f" {rest}".rstrip())]
-    return line if helper is None else [(DIM, f"  {helper}› "), *line]
+    return line if step.helper is None else [(DIM, f"  {step.helper}› "), *line]
 
 
 def with_facts(head: Line, facts: list[Line], width: int) -> list[Line]:
@@ -73,11 +71,11 @@ def step_lines(step: StepFinished, width: int) -> list[Line]:
         facts.append(tally(hunk for diff in step.diffs for hunk in diff.hunks))
     if step.seconds >= SLOW_SECONDS and step.outcome != "denied":
         facts.append([(DIM, duration(step.seconds))])
-    return with_facts(heading(MARKS[step.outcome], step.step, step.tool, step.title, step.helper), facts, width)
+    return with_facts(heading(MARKS[step.outcome], step.step, step), facts, width)
 
 
 def is_edit(step: StepFinished) -> bool:
-    return step.tool in ("edit", "write") and bool(step.diffs)
+    return step.category == "edit" and bool(step.diffs)
 
 
 def edit_lines(step: StepFinished) -> list[Line]:
@@ -88,11 +86,6 @@ def output_lines(text: str, style: str = DIM) -> list[Line]:
     """A progress bar redraws its line after a carriage return: only its last state is kept."""
     lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.rstrip().lstrip("\n").split("\n")]
     return styled("\n".join(lines), style) if any(lines) else []
-
-
-def printed_by(step: StepFinished) -> str:
-    """A command's output, without what the model is told and the step's line already says."""
-    return _SAID_ELSEWHERE.sub("", step.output)
 
 
 def todo_lines(todos: tuple[Todo, ...], most: int | None = None) -> list[Line]:

@@ -17,11 +17,15 @@ T = TypeVar("T")
 
 
 class Submission(NamedTuple):
+    """What the user sent with Enter."""
+
     text: str
     echo: bool = True  # False for the command behind a shortcut, and where the terminal has shown it already
 
 
 class Terminal(ABC):
+    """Prints lines, reads entries and asks questions."""
+
     attended = True  # someone is there to answer an approval
     is_plain = True  # it has no keys, live lines or previews
 

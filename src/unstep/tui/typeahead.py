@@ -14,6 +14,8 @@ ALONE_WITH_DRAFT = 0.5
 
 
 class TypeAhead:
+    """Follows the timing of keys."""
+
     def __init__(self, draft: Buffer) -> None:
         self._draft = draft
         self._typed_at = float("-inf")

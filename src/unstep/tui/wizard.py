@@ -50,7 +50,7 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
                 return
         except ModelError as error:
             repl.terminal.complain(error)
-    if repl.session.model is None:
+    if repl.session.model.current is None:
         repl.terminal.say(WITHOUT_MODEL, DIM)
 
 

@@ -3,6 +3,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.safety.sandbox.confined import python
@@ -146,9 +147,7 @@ async def test_nothing_keeps_writing_after_a_step(box):
     assert await box.succeeds("true") == "(no output)"
     writer = "(setsid sh -c 'while :; do echo x >> log; done' &); until [ -s log ]; do sleep 0.01; done"
     assert "`background`" in await box.succeeds(writer)
-    size = (box.root / "log").stat().st_size
-    await box.succeeds("sleep 0.05")
-    assert (box.root / "log").stat().st_size == size
+    assert not [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(box.root)]
 
 
 async def test_the_environment_of_a_process_outside_cannot_be_read(box):

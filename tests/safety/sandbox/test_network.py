@@ -7,7 +7,7 @@ from socket import AF_INET, AF_INET6, AF_UNIX
 import pytest
 
 from tests.safety.sandbox.confined import client, python, server
-from tests.tools.terminal import until
+from tests.support.waiting import until
 
 SERVE = """
 import socket

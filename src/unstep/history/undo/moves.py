@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from unstep.history.snapshotter import PROJECT, STAGE, is_within
+from unstep.core.paths import is_within
+from unstep.history.snapshotter import PROJECT, STAGE
 from unstep.sessions.entries import Place, Span, UndoState
 from unstep.sessions.timeline import StepRecord, Timeline
 

@@ -2,44 +2,45 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
-from unstep.core.events import Noticed
+from unstep.history.other_sessions import WriteLock
 from unstep.history.recorder import Recorder
 from unstep.history.undo.restorer import Restorer
+from unstep.sessions.entries import RestoreEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, unfinished_sessions
 
 
-async def recover(recorder: Recorder) -> None:
-    """Finish a restore that was cut off, and close cut-off steps before later work could be taken for theirs."""
-    await Restorer(recorder).recover()
-    folder = recorder.project.sessions_folder
-    for session in unfinished_sessions(folder):
-        lock = SessionLock(folder, session)
-        if session == recorder.log.id and recorder.owns:
-            await _close_steps(recorder)
-        elif lock.take():
-            closed = False
-            try:
-                log = recorder.log if session == recorder.log.id else SessionFile(folder, session)
-                closed = await _close_steps(Recorder(recorder.project, log, recorder.trees, recorder.emit))
-            finally:
-                lock.release(finished=closed)
+@dataclass(frozen=True)
+class Recovery:
+    """Finishes a restore that was cut off, and closes cut-off steps before later work could be taken for theirs."""
 
+    log: SessionFile
+    recorder: Recorder
+    restorer: Restorer
+    lock: WriteLock
 
-@asynccontextmanager
-async def settled(recorder: Recorder) -> AsyncIterator[None]:
-    """Nothing else writes, and nothing is left half done."""
-    async with recorder.alone():
-        await recover(recorder)
-        yield
+    async def run(self) -> RestoreEntry | None:
+        """The caller holds the lock. Returns the restore that it finished, if that was this session's."""
+        finished = await self.restorer.recover()
+        folder = self.log.path.parent
+        for session in unfinished_sessions(folder):
+            lock = SessionLock(folder, session)
+            if session == self.log.id and self.recorder.owns:
+                await self.recorder.close_abandoned_steps()
+            elif lock.take():
+                closed = False
+                try:
+                    log = self.log if session == self.log.id else SessionFile(folder, session)
+                    closed = await self.recorder.for_session(log).close_abandoned_steps()
+                finally:
+                    lock.release(finished=closed)
+        return finished
 
-
-async def _close_steps(recorder: Recorder) -> bool:
-    recorder.log.refresh()
-    abandoned = recorder.abandoned_steps()
-    for step in abandoned:
-        if await recorder.end(step, "interrupted", died=recorder.last_seen_running(step)):
-            text = f"Step {step} of session {recorder.log.id} was cut off. What it changed can be undone."
-            recorder.emit(Noticed(text=text))
-    return not recorder.abandoned_steps()
+    @asynccontextmanager
+    async def settled(self) -> AsyncIterator[RestoreEntry | None]:
+        """Nothing else writes, and nothing is left half done."""
+        async with self.lock.held():
+            self.log.refresh()
+            yield await self.run()

@@ -5,17 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from unstep.core.changes import RestoreKind
 from unstep.core.errors import NothingToDo, SessionError, UnstepError
+from unstep.core.paths import is_within
 from unstep.core.text import counted, first_line, listed
 from unstep.history.project import Project
-from unstep.history.snapshotter import PROJECT, is_within
+from unstep.history.snapshotter import PROJECT
 from unstep.history.undo.moves import moves_to, narrowed_spans
 from unstep.history.undo.restorer import NOW
 from unstep.sessions.entries import (
     Place,
     PromptEntry,
+    RestoreCommand,
     RestoreEntry,
-    RestoreKind,
     Span,
     StepStartEntry,
     SummaryEntry,
@@ -31,8 +33,9 @@ SESSIONS_SEARCHED = 5
 class RestoreRequest:
     """What to do to the files and to the conversation."""
 
+    command: RestoreCommand
     kind: RestoreKind
-    action: str
+    subject: str
     moves: list[Span] = field(default_factory=list)
     reversals: dict[int, UndoState] = field(default_factory=dict)
     crossed: Sequence[StepRecord] = ()  # steps whose effects beyond the files stay done
@@ -44,16 +47,13 @@ class RestoreRequest:
     note: str | None = None  # for the model; by default, the report
 
 
-def named(step: StepRecord) -> str:
-    title = step.title if step.tool in ("bash", "run") else f"{step.tool} {step.title}"
-    return f"step {step.number} ({first_line(title, 50)})"
-
-
 def lasting(steps: Iterable[StepRecord]) -> tuple[str, ...]:
-    return tuple(f"{named(step)}: {'; '.join(step.irreversible)}" for step in steps if step.irreversible)
+    return tuple(f"{step.name}: {'; '.join(step.irreversible)}" for step in steps if step.irreversible)
 
 
-class Targets:
+class Requests:
+    """Makes the request for each command, or says why there is nothing to do."""
+
     def __init__(self, project: Project, log: SessionFile) -> None:
         self._project = project
         self._log = log
@@ -79,7 +79,7 @@ class Targets:
         last = self._timeline.restores[-1] if self._timeline.restores else None
         # Only reversing the redo itself brings back what it was forced over.
         if last and last.kind == "redo" and last.forced and not any(s.spans for s in self._steps_from(last.id)):
-            return self._reverse(last, "undo", "undo the forced redo")
+            return self._reverse(last, RestoreRequest("undo", "undo", "the forced redo"))
         return self._undo_step(None, ())
 
     def _newest_undoable(self) -> StepRecord:
@@ -108,7 +108,7 @@ class Targets:
         if step.undone and step.reversal.skipped and not paths:
             moves = [span.reversed() for span in narrowed_spans(step, only=step.reversal.skipped)][::-1]
             return RestoreRequest(
-                "undo", f"undo the rest of {named(step)}", moves, {step.number: UndoState(whole=True)}
+                "undo", "undo", f"the rest of {step.name}", moves, {step.number: UndoState(whole=True)}
             )
         if step.undone:
             raise NothingToDo(f"Step {step.number} is already undone.")
@@ -117,8 +117,8 @@ class Targets:
                 f"Step {step.number} has no closing snapshot yet, so it cannot be undone.",
                 hint="If it still runs, stop it. If the disk is full, free some space or delete what it made.",
             )
-        if helped := [other for other in self._timeline.with_subagent_steps(step)[1:] if other.undoable]:
-            return self._undo_helper(step, helped, paths)
+        if delegated := [other for other in self._timeline.with_subagent_steps(step)[1:] if other.undoable]:
+            return self._undo_subagent(step, delegated, paths)
         if not step.spans:
             hint = f"What stays done: {'; '.join(step.irreversible)}." if step.irreversible else ""
             raise NothingToDo(f"Step {step.number} changed no files, so there is nothing to undo.", hint=hint)
@@ -127,27 +127,30 @@ class Targets:
         whole = not chosen or (not step.touched.git and all(is_within(path, undone) for path in step.changed))
         reversals = {step.number: UndoState(whole=True) if whole else UndoState(paths=tuple(sorted(undone)))}
         return RestoreRequest(
+            command="undo",
             kind="undo",
-            action=f"undo {listed(chosen, 3) + ' of ' if chosen else ''}{named(step)}",
+            subject=f"{listed(chosen, 3) + ' of ' if chosen else ''}{step.name}",
             moves=moves_to(self._timeline, reversals),
             reversals=reversals,
             crossed=self._steps_from(step.entry_id) if number is None else [step],
         )
 
-    def _undo_helper(self, task: StepRecord, steps: list[StepRecord], paths: Sequence[str]) -> RestoreRequest:
+    def _undo_subagent(self, task: StepRecord, steps: list[StepRecord], paths: Sequence[str]) -> RestoreRequest:
         if paths:
             numbers = listed([str(step.number) for step in steps])
-            raise UnstepError(f"Step {task.number} is a helper's task.", hint=f"Name one of its own steps: {numbers}.")
+            raise UnstepError(
+                f"Step {task.number} is a subagent's task.", hint=f"Name one of its own steps: {numbers}."
+            )
         reversals = {step.number: UndoState(whole=True) for step in steps}
         moves = moves_to(self._timeline, reversals)
-        return RestoreRequest("undo", f"undo {named(task)}", moves, reversals, self._timeline.with_subagent_steps(task))
+        return RestoreRequest("undo", "undo", task.name, moves, reversals, self._timeline.with_subagent_steps(task))
 
     def _changed_path(self, step: StepRecord, given: str) -> str:
         root = self._project.root
         path = Path(given).relative_to(root) if Path(given).is_relative_to(root) else Path(given)
         name = path.as_posix()
-        left = [changed for changed in step.changed if not is_within(changed, frozenset(step.reversal.paths))]
-        if not any(is_within(changed, frozenset([name])) for changed in left):
+        left = [changed for changed in step.changed if not is_within(changed, step.reversal.paths)]
+        if not any(is_within(changed, [name]) for changed in left):
             raise UnstepError(
                 f"Step {step.number} has no change to {name} to undo.", hint=f"It changed {listed(left) or 'no files'}."
             )
@@ -162,19 +165,16 @@ class Targets:
         last = self._timeline.redoable[-1]
         if isinstance(last, SummaryEntry):
             said = "The messages that it stood for are back."
-            return RestoreRequest("redo", "reverse the summary", reverses=last.id, conversation=said, note="")
-        verb, _, rest = last.action.partition(" ")
-        return self._reverse(last, "redo", f"redo {rest}" if verb == "undo" else f"reverse the {last.action}")
+            return RestoreRequest("redo", "reverse", "the summary", reverses=last.id, conversation=said, note="")
+        if last.kind == "undo":  # the first release stored no subject
+            steps = listed([step.name for step in self._timeline.steps.values() if step.number in last.reversals])
+            return self._reverse(last, RestoreRequest("redo", "redo", last.subject or steps))
+        return self._reverse(last, RestoreRequest("redo", "reverse", f"the {last.action}"))
 
-    def _reverse(self, earlier: RestoreEntry, kind: RestoreKind, action: str) -> RestoreRequest:
+    def _reverse(self, earlier: RestoreEntry, restore: RestoreRequest) -> RestoreRequest:
         before = self._timeline.reversals_before(earlier.id)
-        restore = RestoreRequest(
-            kind=kind,
-            action=action,
-            moves=[span.reversed() for span in earlier.spans],
-            reversals={number: before[number] for number in earlier.reversals if number in before},
-            reverses=earlier.id,
-        )
+        restore.moves, restore.reverses = [span.reversed() for span in earlier.spans], earlier.id
+        restore.reversals = {number: before[number] for number in earlier.reversals if number in before}
         if earlier.left is not None:
             restore.head, restore.conversation = earlier.left, "The conversation is back where it was."
             if newer := sum(turn.entry_id > earlier.id for turn in self._log.turns()):
@@ -192,7 +192,7 @@ class Targets:
 
     def rewind(self, entry_id: int, *, code: bool, conversation: bool, exact: bool) -> RestoreRequest:
         restore = (
-            self.rewind_code(entry_id, exact) if code else RestoreRequest("rewind", f"rewind {self._where(entry_id)}")
+            self.rewind_code(entry_id, exact) if code else RestoreRequest("rewind", "rewind", self._where(entry_id))
         )
         if conversation:
             self._rewind_conversation(restore, entry_id)
@@ -206,7 +206,7 @@ class Targets:
         steps = [step for step in self._timeline.steps.values() if step.turn == prompt.turn and not step.undone]
         reversals = {step.number: UndoState(whole=True) for step in steps if step.spans}
         restore = RestoreRequest(
-            "retry", f"rewind {self._where(prompt.id)}", moves_to(self._timeline, reversals), reversals, steps
+            "retry", "rewind", self._where(prompt.id), moves_to(self._timeline, reversals), reversals, steps
         )
         self._rewind_conversation(restore, prompt.id)
         restore.note = self._left_behind(prompt.id, reverted=reversals)
@@ -217,7 +217,7 @@ class Targets:
         if isinstance(entry, PromptEntry):
             return f"to before turn {entry.turn} ({first_line(entry.text, 50)})"
         if isinstance(entry, StepStartEntry):
-            return f"to before {named(self.step(entry.step))}"
+            return f"to before {self.step(entry.step).name}"
         return (
             "to the first attempt" if isinstance(entry, RestoreEntry) and entry.kind == "retry" else "to another branch"
         )
@@ -231,7 +231,7 @@ class Targets:
             moves = [move for move in moves if move.place != PROJECT]
             moves.append(Span(place=PROJECT, before=NOW, after=snapshot))
         return RestoreRequest(
-            "rewind", f"rewind {self._where(entry_id)}", moves, reversals, self._steps_from(entry_id), exact=exact
+            "rewind", "rewind", self._where(entry_id), moves, reversals, self._steps_from(entry_id), exact=exact
         )
 
     def snapshots_before(self, entry_id: int) -> dict[Place, str]:

@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from unstep.core.changes import FileDiff, RestoreReport
+from unstep.core.changes import FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import SnapshotError
-from unstep.core.events import Noticed
+from unstep.core.events import Emit, Noticed
 from unstep.core.frozen import Frozen
 from unstep.core.options import OnConflict
 from unstep.core.text import listed
-from unstep.history.recorder import Recorder
-from unstep.history.snapshotter import combined, full_name, named_in_full
+from unstep.history.other_sessions import Claims
+from unstep.history.project import Project
+from unstep.history.snapshotter import Snapshotter, combined, full_name, named_in_full
 from unstep.sessions.entries import Place, RestoreEntry, Span
 from unstep.sessions.file import SessionFile
 from unstep.snapshots.plan import Move, Plan
@@ -29,6 +30,8 @@ NOW = ""  # as a move's `before`: whatever the place holds when the move is plan
 
 @dataclass(frozen=True)
 class PlacePlan:
+    """What a restore would do in one place."""
+
     place: Place
     current: str
     moves: tuple[Span, ...]
@@ -40,6 +43,8 @@ class PlacePlan:
 
 @dataclass(frozen=True)
 class RestorePlan:
+    """What a restore would do, in every place."""
+
     parts: tuple[PlacePlan, ...]
     overwritten: tuple[str, ...] = ()  # the conflicts that it is forced past
 
@@ -51,10 +56,11 @@ class RestorePlan:
         warning = f"this overwrites your changes to {listed(self.overwritten)}{commits}; {way_back} brings them back"
         return report.model_copy(update={"warnings": (*report.warnings, warning)})
 
-    def report(self, action: str) -> RestoreReport:
+    def report(self, kind: RestoreKind = "undo", subject: str = "") -> RestoreReport:
         parts = self.parts
         return RestoreReport(
-            action=action,
+            kind=kind,
+            subject=subject,
             applied=False,
             changes=combined([named_in_full(part.place, part.plan.changes) for part in parts]),
             merged=tuple(name for part in parts for name in part.names(part.plan.merged)),
@@ -65,7 +71,7 @@ class RestorePlan:
 
     def as_applied(self, report: RestoreReport) -> RestoreReport:
         """A path that changed during the writes, or could not be written, has been skipped since the plan."""
-        missed = [path for path in self.report(report.action).skipped if path not in report.skipped]
+        missed = [path for path in self.report().skipped if path not in report.skipped]
         files = tuple(file for file in report.changes.files if file.path not in missed)
         changes = report.changes.model_copy(update={"files": files})
         return report.model_copy(update={"applied": True, "changes": changes, "missed": tuple(missed)})
@@ -99,16 +105,16 @@ def _joined(store: Store, moves: Sequence[Span]) -> list[Move]:
 
 
 class Restorer:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._project = recorder.project
-        self._trees = recorder.trees
+    """Plans moves, makes them, and logs the restore."""
+
+    def __init__(self, project: Project, log: SessionFile, snapshotter: Snapshotter, emit: Emit) -> None:
+        self._project, self._log, self._snapshotter, self._emit = project, log, snapshotter, emit
         self._intent = self._project.folder / "restore.json"
         self._lock = Lock(self._project.folder / "restore.lock")
 
     async def plan(self, moves: Sequence[Span], on_conflict: OnConflict) -> RestorePlan:
         plan = await self._plan(moves, "stop" if on_conflict == "force" else on_conflict)
-        if on_conflict == "force" and (conflicts := plan.report("").conflicts):
+        if on_conflict == "force" and (conflicts := plan.report().conflicts):
             return RestorePlan((await self._plan(moves, "force")).parts, conflicts)
         return plan
 
@@ -119,27 +125,28 @@ class Restorer:
                 continue
             if place.kind == "project":
                 self._project.root.mkdir(parents=True, exist_ok=True)  # a step may have removed even that
-            current = await self._trees.capture(place)
+            current = await self._snapshotter.capture(place)
             here = [move for move in moves if move.place == place]
             parts.append(await asyncio.to_thread(self._plan_part, place, current, here, on_conflict))
         return RestorePlan(tuple(parts))
 
     def _plan_part(self, place: Place, current: str, moves: list[Span], on_conflict: OnConflict) -> PlacePlan:
         moves = [move.model_copy(update={"before": current}) if move.before == NOW else move for move in moves]
-        self._trees.require({snapshot for move in moves for snapshot in (move.before, move.after)})
+        self._snapshotter.require({snapshot for move in moves for snapshot in (move.before, move.after)})
         joined = _joined(self._project.store, moves)
-        return PlacePlan(place, current, tuple(moves), self._trees.worktree(place).plan(current, joined, on_conflict))
+        return PlacePlan(
+            place, current, tuple(moves), self._snapshotter.worktree(place).plan(current, joined, on_conflict)
+        )
 
     async def apply(self, plan: RestorePlan, entry: RestoreEntry | None = None) -> None:
         """Write the files, then log `entry` with what was written."""
         await uninterrupted(self._apply(plan, entry))
 
     async def _apply(self, plan: RestorePlan, entry: RestoreEntry | None) -> None:
-        log = self._recorder.log
         if entry:
             entry = entry.model_copy(update={"token": os.urandom(6).hex()})
         moves = tuple(move for part in plan.parts for move in part.moves)
-        intent = PendingRestore(session=log.id, entry=entry, moves=moves)
+        intent = PendingRestore(session=self._log.id, entry=entry, moves=moves)
         await asyncio.to_thread(self._lock.acquire)
         try:
             self._declare(intent)
@@ -158,20 +165,18 @@ class Restorer:
             ) from error
 
     def _write(self, part: PlacePlan) -> Span:
-        after = self._trees.worktree(part.place).apply(part.plan, self._recorder.log.id)
+        after = self._snapshotter.worktree(part.place).apply(part.plan, self._log.id)
         return Span(place=part.place, before=part.current, after=after)
 
     def _conclude(self, intent: PendingRestore, spans: list[Span]) -> None:
         if intent.entry:
-            self._log(intent.session, intent.entry, tuple(span for span in spans if span.before != span.after))
+            self._record(intent.session, intent.entry, tuple(span for span in spans if span.before != span.after))
         for span in spans:
-            self._trees.worktree(span.place).settle()
+            self._snapshotter.worktree(span.place).settle()
         self._intent.unlink()
 
-    def _log(self, session: str, entry: RestoreEntry, spans: tuple[Span, ...]) -> None:
-        log = self._recorder.log
-        if log.id != session:
-            log = SessionFile(self._project.sessions_folder, session)
+    def _record(self, session: str, entry: RestoreEntry, spans: tuple[Span, ...]) -> None:
+        log = self._log if self._log.id == session else SessionFile(self._project.sessions_folder, session)
         log.refresh()
         if any(restore.token == entry.token for restore in log.timeline.restores):
             return
@@ -179,18 +184,16 @@ class Restorer:
             self._project.store.pin(session, f"restore-{entry.token}-{index}", span.before)
             self._project.store.pin(session, f"restore-{entry.token}-{index}-after", span.after)
         log.append(entry.model_copy(update={"spans": spans}))
-        self._recorder.other_sessions.claim(spans, began=time.time())
+        Claims(self._project.folder).add(spans, began=time.time())
 
-    async def recover(self) -> None:
-        """Finish a restore whose process died, or which an error stopped halfway."""
-        if self._intent.exists():
-            await uninterrupted(self._recover())
+    async def recover(self) -> RestoreEntry | None:
+        """Finish a restore whose process died, or which an error stopped halfway. Returns it if it is ours."""
+        return await uninterrupted(self._recover()) if self._intent.exists() else None
 
-    async def _recover(self) -> None:
+    async def _recover(self) -> RestoreEntry | None:
         await asyncio.to_thread(self._lock.acquire)  # its process may be alive, and about to finish
         try:
-            if intent := self._declared():
-                await self._finish(intent)
+            return await self._finish(intent) if (intent := self._declared()) else None
         finally:
             self._lock.release()
 
@@ -205,24 +208,23 @@ class Restorer:
                 hint="If a newer Unstep wrote it, use that. Otherwise delete it, and run the undo again.",
             ) from error
 
-    async def _finish(self, intent: PendingRestore) -> None:
+    async def _finish(self, intent: PendingRestore) -> RestoreEntry | None:
         spans = []
         skipped: list[str] = []
         for place in dict.fromkeys(move.place for move in intent.moves):
-            if recovered := await asyncio.to_thread(self._trees.worktree(place).recover):
+            if recovered := await asyncio.to_thread(self._snapshotter.worktree(place).recover):
                 self._project.store.pin(intent.session, f"found-{recovered.found}", recovered.found)
                 skipped += recovered.skipped
                 spans.append(Span(place=place, before=recovered.before, after=recovered.after))
         if not spans:  # it never wrote, or it was done and logged
             self._intent.unlink()
-            return
-        # A place with no journal was either not reached, or is done already, and then its moves change nothing.
+            return None
+        # A place with no intent of its own was not reached, or is done already, so that its moves change nothing.
         begun = {span.place for span in spans}
         rest = await self.plan([move for move in intent.moves if move.place not in begun], "skip")
         spans += [await asyncio.to_thread(self._write, part) for part in rest.parts]
         self._conclude(intent, spans)
-        if intent.session == self._recorder.log.id:
-            self._recorder.recovered = intent.entry
         action = intent.entry.action if intent.entry else "apply staged changes"
         left = f" Edited since, and left as they are: {listed(skipped)}." if skipped else ""
-        self._recorder.emit(Noticed(text=f"Finished a restore that was cut off: {action}.{left}"))
+        self._emit(Noticed(text=f"Finished a restore that was cut off: {action}.{left}"))
+        return intent.entry if intent.session == self._log.id else None

@@ -19,11 +19,15 @@ _USUAL = (OLLAMA, LM_STUDIO, LLAMA_CPP)
 
 
 class Candidate(NamedTuple):
+    """An address at which a model server may be running."""
+
     provider: Provider
     address: str
 
 
 class Found(NamedTuple):
+    """A running server, with its models."""
+
     provider: Provider
     address: str
     models: tuple[Listing, ...]

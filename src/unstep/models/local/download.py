@@ -22,6 +22,8 @@ _EXPECT = (
 
 
 class ModelDownload(NamedTuple):
+    """A model file that can be downloaded."""
+
     title: str
     repo: str
     file: str

@@ -20,6 +20,8 @@ _HEADER_BYTES = 1024 * 1024
 
 
 class LocalServer:
+    """Starts and stops the process that serves a model file."""
+
     def __init__(self, file: str) -> None:
         require_extra()
         self.path = _find(file)

@@ -13,6 +13,8 @@ from unstep.models.loose_json import Json, parsed_object
 
 
 class Worker:
+    """A child process that takes one order and sends reports."""
+
     def __init__(self, name: str, order: Json) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
         self._process = subprocess.Popen(

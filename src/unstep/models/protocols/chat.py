@@ -37,6 +37,8 @@ _BROKEN = ("error", "abort", "insufficient_system_resource", "network_error", "m
 
 
 class ChatExchange(Exchange):
+    """One request and its reply, as chat completions."""
+
     route = "/chat/completions"
 
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:

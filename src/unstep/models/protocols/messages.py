@@ -37,6 +37,8 @@ _STOPS: dict[str, Stop] = {
 
 
 class MessagesExchange(Exchange):
+    """One request and its reply, as Messages."""
+
     route = "/messages"
 
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:

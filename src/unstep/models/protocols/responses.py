@@ -48,6 +48,8 @@ class _Position:
 
 
 class ResponsesExchange(Exchange):
+    """One request and its reply, as Responses."""
+
     route = "/responses"
 
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:

@@ -6,6 +6,8 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 class ThinkTags:
+    """Splits streamed text into reasoning and answer."""
+
     def __init__(self) -> None:
         self._awaited = _OPEN  # empty once the answer has begun
         self._held = ""

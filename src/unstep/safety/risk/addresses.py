@@ -22,6 +22,8 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|0[0-7]*|[1-9]\d{0,9}")
 
 
 class Address(NamedTuple):
+    """A host, and perhaps a port."""
+
     host: str  # empty if there is none
     port: int | None
 

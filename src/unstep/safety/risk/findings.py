@@ -17,6 +17,8 @@ class CommandWords(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """One thing that a step would do, with its score."""
+
     score: Score
     reason: str = ""
     kind: str = ""  # the allow rule that covers it and little else; none if it cannot be remembered
@@ -33,6 +35,8 @@ class Access(NamedTuple):
 
 
 class Findings:
+    """All that is known of one step so far."""
+
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.commands: list[CommandWords] = []
@@ -45,6 +49,8 @@ class Unreadable(Exception):
 
 @dataclass(frozen=True)
 class ScoringContext:
+    """What scoring knows of the session."""
+
     root: Path
     env: Mapping[str, str]  # the environment that commands will get
     uncovered: tuple[str, ...] = ()  # project-relative paths that undo does not cover

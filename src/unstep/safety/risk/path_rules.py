@@ -43,6 +43,8 @@ def _places(variables: frozenset[tuple[str, str]]) -> _Places:
 
 
 class PathRules:
+    """Scores reading and changing paths, for one step."""
+
     def __init__(self, scope: ScoringContext) -> None:
         self.scope = scope
         self.root = real(scope.root)

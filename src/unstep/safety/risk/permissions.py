@@ -23,6 +23,8 @@ _SHORT_OPTIONS = re.compile(r"-[A-Za-z]+")
 
 
 class PermissionRule(NamedTuple):
+    """One allow, ask or deny rule, parsed."""
+
     text: str
     action: str  # empty if the rule is malformed
     subject: str

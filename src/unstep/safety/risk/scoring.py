@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unstep.core.approval import Risk, Score
-from unstep.core.effects import CallsServer, Effect, Fetches, Reads, Runs, Writes
+from unstep.core.effects import CallsFunction, CallsServer, Effect, Fetches, Reads, Runs, Writes
 from unstep.core.text import one_line
 from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContext
 from unstep.safety.risk.path_rules import PathRules
@@ -35,6 +35,9 @@ def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
             _runs(effect, path_rules, found)
         case Fetches(url):
             _fetches(url, path_rules.scope, found)
+        case CallsFunction(tool, undoable):
+            reason = f"{tool} can act outside the project"
+            found.findings.append(Finding(Score.UNDOABLE) if undoable else Finding(Score.IRREVERSIBLE, reason))
         case CallsServer(server, tool, read_only):
             found.accesses.append(Access("mcp", f"{server}/{tool}"))
             if not read_only:

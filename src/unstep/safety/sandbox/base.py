@@ -15,6 +15,8 @@ class Unavailable(Exception):
 
 
 class Sandbox:
+    """Turns a policy into a confined launch."""
+
     name = "none"
     enforces = False
     mounts_stage = False  # commands see the stage at the project's own path

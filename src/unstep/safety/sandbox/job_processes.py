@@ -24,6 +24,8 @@ def descendants(ancestors: Iterable[int]) -> list[int]:
 
 
 class JobProcesses:
+    """The supervisors of the session's jobs."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._channel: tuple[socket.socket, socket.socket] | None = None

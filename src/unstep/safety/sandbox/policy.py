@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Policy:
+    """Where a step may write, and whether it has the network."""
+
     root: Path
     write_project: bool = True  # False in plan mode
     network: bool = False  # the network and this machine's services

@@ -23,6 +23,8 @@ _BOUND_SOCKET = re.compile(r"^[0-9a-f]+ (?:stream|dgram) .*? (/.*)$", re.MULTILI
 
 
 class Seatbelt(Sandbox):
+    """Runs each command through `sandbox-exec`."""
+
     name = "seatbelt"
     enforces = True
     write_refusals = NOT_PERMITTED

@@ -41,6 +41,8 @@ def _is_own_git(folder: Folder) -> bool:
 
 
 class Budget:
+    """Leaves out the largest paths until the rest fit."""
+
     def __init__(self, root: Folder, limits: Limits, rules: IgnoreRules) -> None:
         self._root, self._limits, self._rules = root, limits, rules
         self._small = min(_ALWAYS_COVERED, limits.ignored_size // 16)

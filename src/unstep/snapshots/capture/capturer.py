@@ -25,6 +25,8 @@ _WORTH_SAVING = 2_000  # new files at the start, after which the cache is saved 
 
 
 class Capturer:
+    """Runs the passes of a capture: scan, budget, write."""
+
     def __init__(
         self, objects: Objects, copies: PackCopies, scope: CaptureScope, state: Path, journal: Journal
     ) -> None:

@@ -67,6 +67,8 @@ def left_out_file(stamp: bytes, reason: str) -> bytes:
 
 
 class Folder:
+    """One folder of the stat cache."""
+
     __slots__ = (
         *("attributes", "charged", "charged_files", "charged_size", "count", "entry", "files", "folders", "fresh"),
         *("in_git", "left_out", "linked", "listed", "name", "own_gaps", "own_size", "parent", "path", "shards"),

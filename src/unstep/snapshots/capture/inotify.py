@@ -83,6 +83,8 @@ class _Queue:
 
 
 class Inotify(Journal):
+    """Watches every folder, and some files."""
+
     name = "inotify"
     watches = True
 

@@ -9,6 +9,8 @@ from unstep.snapshots.walker import OpenFolder
 
 @dataclass
 class DirtyPaths:
+    """The paths that may have changed."""
+
     everything: bool = False
     paths: set[str] = field(default_factory=set)  # a folder stands for all that is below it
     mappings: bool = False  # some file may have been mapped into memory

@@ -34,6 +34,8 @@ def mount_table() -> bytes:
 
 
 class Mounts:
+    """The mount table at one moment."""
+
     def __init__(self, table: bytes) -> None:
         self.table = table
         rows = (line.split(b" ") for line in table.splitlines())

@@ -25,6 +25,8 @@ _UNREACHABLE = (errno.EACCES, errno.EPERM, errno.ENOTCONN)
 
 
 class Scan:
+    """Compares folders on disk with the stat cache."""
+
     def __init__(
         self,
         tree: Tree,

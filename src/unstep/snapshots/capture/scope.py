@@ -21,6 +21,8 @@ VIRTUAL = "a virtual file system"
 
 @dataclass(frozen=True)
 class Limits:
+    """The budget, in bytes and files."""
+
     file_size: int
     ignored_size: int
     total_size: int
@@ -29,6 +31,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class CaptureScope:
+    """A folder, and which of its paths to capture."""
+
     root: str
     only: PathSet
     excluded: frozenset[str]

@@ -58,6 +58,8 @@ class _Names(Collection[str]):
 
 
 class TreeWriter:
+    """Stores what a scan found changed."""
+
     def __init__(
         self,
         tree: Tree,

@@ -12,6 +12,8 @@ WORKTREE: ConfigKey = b"core", b"worktree"
 
 
 class Config:
+    """The lines of one config file."""
+
     def __init__(self, content: bytes | None) -> None:
         self._lines: list[tuple[ConfigKey, bytes]] = []
         section = b""

@@ -3,10 +3,11 @@
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 
 from unstep.snapshots.git.config import Config
 from unstep.snapshots.git.index import Index, parse_index, without_common_entries
-from unstep.snapshots.git.paths import OUTSIDE, in_git, is_within, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE, in_git, pointer_target
 from unstep.snapshots.storage.entries import Entry, as_folder
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
@@ -24,6 +25,8 @@ def is_git_folder(trees: Trees, path: str, *entries: Entry | None) -> bool:
 
 
 class GitFolder:
+    """Reads the files of a stored git directory."""
+
     def __init__(self, trees: Trees, snapshot: Snapshot, path: str, entry: Entry | None) -> None:
         self._trees, self.snapshot, self.path, self.entry = trees, snapshot, path, entry
 
@@ -74,8 +77,8 @@ class GitFolder:
         if self.path.startswith(OUTSIDE) and self.snapshot.linked and not self.path.startswith(f"{OUTSIDE}/worktrees/"):
             return True
         pointer = pointer_target(self.read("gitdir"))
-        return bool(pointer) and not is_within(
-            os.path.normpath(os.path.join(self.location, pointer)), self.snapshot.folder
+        return bool(pointer) and not Path(os.path.normpath(os.path.join(self.location, pointer))).is_relative_to(
+            self.snapshot.folder
         )
 
     def branches_elsewhere(self) -> set[str]:

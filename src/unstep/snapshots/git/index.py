@@ -19,11 +19,13 @@ Meaning = tuple[tuple[bytes, bytes], ...]
 
 
 class UnreadableIndex(Exception):
-    pass
+    """An index is damaged, or of an unknown version."""
 
 
 @dataclass
 class Index:
+    """The entries of one index, by path."""
+
     id_size: int = 20
     paths: dict[bytes, tuple[bytes, ...]] = field(default_factory=dict)  # one head for each stage
     extensions: dict[bytes, bytes] = field(default_factory=dict)

@@ -52,10 +52,6 @@ def pointer_target(content: bytes | None) -> str:
     return os.fsdecode((content or b"").removeprefix(b"gitdir: ").rstrip(b"\r\n")).replace("\0", "")
 
 
-def is_within(path: str, folder: str) -> bool:
-    return Path(path).is_relative_to(folder)
-
-
 def outside_git_folder(root: str) -> tuple[str, bool]:
     """The project's git directory if it is not inside the project, and whether the project is a linked worktree."""
     pointer = Path(root, ".git")
@@ -72,4 +68,4 @@ def outside_git_folder(root: str) -> tuple[str, bool]:
         is_repository = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
     except OSError:
         return "", False
-    return (real, linked) if is_repository and not is_within(real, root) else ("", False)
+    return (real, linked) if is_repository and not Path(real).is_relative_to(root) else ("", False)

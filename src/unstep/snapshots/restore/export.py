@@ -6,7 +6,7 @@ from pathlib import Path
 from unstep.core.paths import join, split
 from unstep.snapshots.git.config import WORKTREE, Config
 from unstep.snapshots.git.folder import is_git_folder
-from unstep.snapshots.git.paths import OUTSIDE, is_within, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE, pointer_target
 from unstep.snapshots.restore.writer import Writer
 from unstep.snapshots.storage.entries import FILE, SYMLINK, Entry, as_folder, emptied
 from unstep.snapshots.storage.snapshot import Snapshot
@@ -67,7 +67,7 @@ class _Detacher:
         real = os.path.normpath(os.path.join(origin, pointer))
         copies = {self._snapshot.folder: self._destination, self._own_git: os.path.join(self._destination, ".git")}
         for original, copy in copies.items():
-            if is_within(real, original):
+            if Path(real).is_relative_to(original):
                 return os.path.normpath(os.path.join(copy, os.path.relpath(real, original)))
         return None
 

@@ -15,6 +15,8 @@ _FORMAT = 1
 
 @dataclass
 class Intent:
+    """One folder's restore that has begun."""
+
     path: Path
     descriptor: int
     before: str

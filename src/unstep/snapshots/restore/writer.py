@@ -54,6 +54,8 @@ def clear_staged(walker: SafeWalker, changes: list[Difference]) -> None:
 
 
 class Writer:
+    """Makes one restore's writes."""
+
     def __init__(
         self, trees: Trees, walker: SafeWalker, old: Entry, new: Entry, before_overwrite: Callable[[str], None]
     ) -> None:

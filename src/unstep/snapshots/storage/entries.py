@@ -14,6 +14,8 @@ PLACEHOLDER_ID = object_id(b"blob", PLACEHOLDER)
 
 
 class Entry(NamedTuple):
+    """A file, symlink or folder in a snapshot."""
+
     kind: str
     oid: bytes
     mode: int

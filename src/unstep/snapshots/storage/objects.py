@@ -34,6 +34,8 @@ class FileShrank(Exception):
 
 
 class Objects:
+    """Reads and writes loose and packed objects."""
+
     def __init__(self, store: Path) -> None:
         self.folder = store / "objects"
         self.pack_folder = self.folder / "pack"

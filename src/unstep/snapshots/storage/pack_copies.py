@@ -16,6 +16,8 @@ from unstep.snapshots.storage.scratch import CHUNK, move_into_place
 
 
 class PackCopies:
+    """Whole packs, stored by their checksum."""
+
     def __init__(self, store: Path, objects: Objects) -> None:
         self.folder = store / "kept"
         self._objects = objects

@@ -22,6 +22,8 @@ def agent_ref(*parts: str) -> str:
 
 
 class Refs:
+    """The store's refs, as files."""
+
     def __init__(self, store: Path, scratch: Scratch) -> None:
         self._store, self._scratch = store, scratch
         self._packed = store / "packed-refs"  # there only if someone ran `git gc` on the store

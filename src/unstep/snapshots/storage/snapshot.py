@@ -15,6 +15,8 @@ _SIGNATURE = b"Unstep <unstep@localhost> 0 +0000"
 
 
 class Snapshot(NamedTuple):
+    """A stored tree, and where it was taken."""
+
     root: Entry
     folder: str  # where it was taken
     outside: str = ""  # the project's git directory, if that is elsewhere

@@ -19,6 +19,8 @@ Descend = Callable[[str, Entry | None, Entry | None], bool]
 
 
 class Trees:
+    """The folders of every snapshot in a store."""
+
     def __init__(self, objects: Objects, copies: PackCopies) -> None:
         self.objects = objects
         self._copies = copies

@@ -18,6 +18,8 @@ from unstep.tools.workspace import Workspace
 
 
 class Change(NamedTuple):
+    """A file's new bytes, and what the model is told."""
+
     data: bytes
     summary: str
 
@@ -34,6 +36,9 @@ def new_file(text: str, name: str) -> bytes:
 
 
 class ChangesFile(Tool):
+    """A tool that gives one file new contents."""
+
+    category = "edit"
     path: PathText
 
     @abstractmethod
@@ -42,6 +47,9 @@ class ChangesFile(Tool):
 
     def title(self) -> str:
         return self.path
+
+    def location(self) -> tuple[str, int | None]:
+        return self.path, None
 
     def effect(self, workspace: Workspace) -> Effect:
         return Writes(workspace.resolve(self.path))

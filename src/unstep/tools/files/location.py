@@ -29,6 +29,8 @@ PathText = Annotated[str, AfterValidator(_usable)]
 
 
 class Location(NamedTuple):
+    """One path under its three names."""
+
     name: str  # for messages
     path: Path  # as the model sees it, with symlinks followed
     disk: Path

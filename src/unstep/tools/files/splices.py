@@ -12,12 +12,16 @@ _BREAK = re.compile(r"(\r\n|\n|\r)")
 
 
 class Splice(NamedTuple):
+    """Text to put in place of a range of characters."""
+
     start: int
     end: int
     text: str
 
 
 class SourceLine(NamedTuple):
+    """A line, with its offset and its own line end."""
+
     start: int
     text: str
     ending: str

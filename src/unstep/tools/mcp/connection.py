@@ -26,6 +26,8 @@ class Disconnected(ToolError):
 
 
 class ServerConnection:
+    """Lists and calls one server's tools."""
+
     def __init__(self, server: McpServer, env: Mapping[str, str]) -> None:
         self._server = server
         self._transport = Transport(server, env)

@@ -11,8 +11,8 @@ from pydantic import InstanceOf
 from unstep.core.effects import CallsServer, Effect
 from unstep.core.errors import ToolError
 from unstep.core.messages import ToolSpec
-from unstep.core.text import listed, one_line
-from unstep.tools.arguments import ToolArguments, coerced
+from unstep.core.text import listed
+from unstep.tools.arguments import ToolArguments, coerced, titled
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.workspace import Workspace
 
@@ -32,6 +32,8 @@ def tool_name(server: str, tool: str) -> str:
 
 @dataclass(frozen=True)
 class ServerTool:
+    """A tool that a server offers."""
+
     server: str
     tool: str  # the server's own name for it
     spec: ToolSpec
@@ -54,6 +56,8 @@ class ServerTool:
 
 
 class ServerCall(Tool):
+    """One call of a server's tool."""
+
     offer: InstanceOf[ServerTool]
     arguments: ToolArguments
 
@@ -62,9 +66,7 @@ class ServerCall(Tool):
         return self.offer.spec.name
 
     def title(self) -> str:
-        """Short values first, so that a path is not pushed out of sight by a file's contents."""
-        pairs = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in self.arguments.items()]
-        return " ".join(one_line(pair, 2000) for pair in sorted(pairs, key=lambda pair: len(pair) > 80))
+        return titled(self.arguments)
 
     def effect(self, workspace: Workspace) -> Effect:
         return CallsServer(self.offer.server, self.offer.tool, self.offer.read_only, self.arguments)

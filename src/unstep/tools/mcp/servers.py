@@ -26,6 +26,8 @@ _MAX_DESCRIPTION = 2000
 
 
 class ServerStatus(NamedTuple):
+    """What /mcp shows of a server."""
+
     name: str
     state: ServerState
     tools: tuple[str, ...]
@@ -33,6 +35,8 @@ class ServerStatus(NamedTuple):
 
 
 class Servers:
+    """A session's MCP servers."""
+
     def __init__(
         self, config: Mapping[str, McpServer], root: Path, env: Mapping[str, str], report: Callable[[str], None]
     ) -> None:

@@ -24,6 +24,8 @@ _KEPT_BYTES = 4096
 
 
 class Transport:
+    """One server's pipes or HTTP client."""
+
     def __init__(self, server: McpServer, env: Mapping[str, str]) -> None:
         self._server = server
         self._env = env

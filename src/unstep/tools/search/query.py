@@ -6,6 +6,8 @@ TIME_LIMIT = 60
 
 
 class Query(NamedTuple):
+    """One grep or glob."""
+
     base: str  # the file or folder to search, on disk
     top: str  # the outermost folder whose ignore rules count: the project, or else `base`
     prefix: str  # what the model calls `base`

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -24,7 +23,8 @@ KEPT_SPILLS = 20
 class Bash(Tool):
     """Run a bash command. The working directory persists; variables do not. No terminal or stdin."""
 
-    name: ClassVar[str] = "bash"
+    name = "bash"
+    category = "command"
 
     command: str
     timeout: float | None = Field(None, description=f"Seconds, default {DEFAULT_SECONDS}")
@@ -52,10 +52,11 @@ class Bash(Tool):
                     step.confine(launch), timeout=self._seconds(), stream=step.stream, spill=spill, stdin=script
                 )
             moved = _follow(workspace, final_folder(script))
+        printed, status = finished.output.rstrip("\n"), finished.exit_status
+        text = (printed or "(no output)") + (f"\n[Exit status {status}.]" if status and not finished.timed_out else "")
         notes = "".join(f"\n[{note}]" for note in (self._ending(finished), moved) if note)
-        failed = finished.timed_out or finished.exit_status != 0
-        text = finished.output.rstrip("\n") or "(no output)"
-        return Output(text + notes, failed=failed, exit_status=finished.exit_status)
+        output = Output(text, (), finished.timed_out or status != 0, status, None if text == printed else printed)
+        return output.with_note(notes)
 
     def _seconds(self) -> float:
         return min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
@@ -63,10 +64,8 @@ class Bash(Tool):
     def _ending(self, finished: Finished) -> str:
         if finished.timed_out:
             return f"Timed out after {self._seconds():g} s and was ended. Give a longer `timeout`, or use `background`."
-        notes = [f"Exit status {finished.exit_status}."] if finished.exit_status else []
-        if finished.stragglers:
-            notes.append("It left processes running, and they were ended. To keep one running, use `background`.")
-        return " ".join(notes)
+        left = "It left processes running, and they were ended. To keep one running, use `background`."
+        return left if finished.stragglers else ""
 
 
 def _follow(workspace: Workspace, folder: Path | None) -> str:

@@ -1,7 +1,5 @@
 """The `job` tool."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from unstep.core.effects import AwaitsJob, Effect
@@ -16,7 +14,8 @@ LONGEST_WAIT = 600
 class JobTool(Tool):
     """Read a background job's new output, or stop it. With no id, list the jobs."""
 
-    name: ClassVar[str] = "job"
+    name = "job"
+    category = "process"
 
     id: int | None = None
     wait: float | None = Field(None, description="Seconds to wait for output")

@@ -7,6 +7,7 @@ from typing import IO
 
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
+from unstep.core.text import first_line
 from unstep.tools.shell.output import OutputBuffer
 from unstep.tools.shell.process import GRACE_SECONDS, check_started, end_process, start_process
 
@@ -18,6 +19,8 @@ STOP_SECONDS = 2.0  # for a server to shut down in good order
 
 
 class Job:
+    """A background command, and its unread output."""
+
     def __init__(self, id: int, command: str, launch: Launch, stdin: IO[bytes]) -> None:
         self.id = id
         self.command = command
@@ -101,6 +104,10 @@ class Jobs:
 
     def running(self) -> tuple[Job, ...]:
         return tuple(job for job in self._jobs.values() if job.running)
+
+    def still_writing(self) -> tuple[str, ...]:
+        names = (f"job {job.id} ({first_line(job.command, 40)})" for job in self.running())
+        return tuple(f"{name} is still running, and may write again" for name in names)
 
     def list(self) -> tuple[Job, ...]:
         return tuple(self._jobs.values())

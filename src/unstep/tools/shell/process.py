@@ -25,6 +25,8 @@ GRACE_SECONDS = 0.15
 
 @dataclass(frozen=True)
 class Finished:
+    """How a command ended."""
+
     exit_status: int  # 128 plus the signal's number, if one ended it
     output: str  # both streams, as plain text, cut to head and tail
     timed_out: bool = False

@@ -33,6 +33,8 @@ KILL_SECONDS = 5.0  # a process stuck in the kernel cannot be waited out
 
 
 class SpawnRequest(NamedTuple):
+    """A launch, as it is sent to the spawner."""
+
     argv: Sequence[bytes]
     cwd: bytes
     env: dict[bytes, bytes]

@@ -24,6 +24,8 @@ _HEADERS = {
 
 
 class Download(NamedTuple):
+    """A response, with as much of its body as was read."""
+
     url: httpx.URL  # after redirects
     response: httpx.Response
     body: bytes

@@ -1,45 +1,33 @@
-"""/undo, /redo, /log, /diff and /output."""
+"""/log, /diff, /blame and /output."""
 
 from __future__ import annotations
 
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from unstep.core.arguments import Arguments
+from unstep.commands import history as commands
+from unstep.core.changes import Diff
 from unstep.core.errors import NothingToDo
 from unstep.core.text import counted, first_line
-from unstep.tui.commands.restoring import project_path, restore
 from unstep.tui.diffs import diff_lines
-from unstep.tui.lines import BOLD, DIM, Line, clip, indented
+from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, WARN, Line, clip, indented
 from unstep.tui.recap import record_lines
+from unstep.tui.steps import step_label
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 MOST_LOGGED = 60
+MOST_BLAMED_LINES = 5000
 MOST_DIFF_LINES = 3000
 
 
-async def undo(repl: Repl, arguments: Arguments) -> None:
-    words, dry_run = arguments.words(), arguments.has("--dry-run")
-    step = arguments.number(words[0], "step") if words else None
-    paths = [project_path(repl, word) for word in words[1:]]
-    history = repl.session.history
-    await restore(repl, lambda way: history.undo(step, paths, way, dry_run), arguments.on_conflict, dry_run=dry_run)
-
-
-async def redo(repl: Repl, arguments: Arguments) -> None:
-    arguments.words(0)
-    dry_run = arguments.has("--dry-run")
-    await restore(repl, lambda way: repl.session.history.redo(way, dry_run), arguments.on_conflict, dry_run=dry_run)
-
-
-async def log(repl: Repl, arguments: Arguments) -> None:
-    arguments.words(0)
+async def log(repl: Repl, given: Namespace) -> None:
     timeline, width = repl.session.log.timeline, repl.terminal.width
-    steps = list(timeline.steps.values())
+    steps = await commands.log(repl.session.history, repl.session.workspace.cwd, given)
     if not steps:
         raise NothingToDo("No steps yet.")
-    shown = steps if arguments.has("--all") else steps[-MOST_LOGGED:]
+    shown = steps if given.all else steps[-MOST_LOGGED:]
     lines: list[Line] = []
     if len(shown) < len(steps):
         lines.append([(DIM, f"… {counted(len(steps) - len(shown), 'earlier step')} (/log --all)")])
@@ -52,19 +40,47 @@ async def log(repl: Repl, arguments: Arguments) -> None:
     repl.terminal.print(lines)
 
 
-async def diff(repl: Repl, arguments: Arguments) -> None:
-    step = arguments.number(word, "step") if (word := arguments.word()) else None
-    lines = diff_lines(await repl.session.history.diff(step), MOST_DIFF_LINES)
-    if not lines:
-        raise NothingToDo("No files have changed." if step is None else f"Step {step} changed no files.")
-    repl.terminal.print(lines)
+def show_diff(repl: Repl, diff: Diff, command: str) -> None:
+    lines = diff_lines(diff.files, MOST_DIFF_LINES)
+    repl.terminal.print([*lines, *([(WARN, f"git: {phrase}")] for phrase in diff.git)])
     if len(lines) == MOST_DIFF_LINES:
-        repl.terminal.say("… cut here. `agent diff` prints all of it.", DIM)
+        repl.terminal.say(f"… cut here. `agent {command}` prints all of it.", DIM)
 
 
-async def output(repl: Repl, arguments: Arguments) -> None:
+async def diff(repl: Repl, given: Namespace) -> None:
+    if not (found := await commands.diff(repl.session.history, repl.session.workspace.cwd, given)):
+        raise NothingToDo(commands.NO_CHANGES)
+    show_diff(repl, found, "diff")
+
+
+async def blame(repl: Repl, given: Namespace) -> None:
+    blamed = await commands.blame(repl.session.history, repl.session.workspace.cwd, given)
+    steps, terminal = repl.session.log.timeline.steps, repl.terminal
+    prompts = {line.step: line.prompt for line in blamed if line.step is not None}
+    marks = {step: f"step {step}" for step in prompts}
+    column, digits = max(map(len, marks.values()), default=0), len(str(len(blamed)))
+    for line in blamed[:MOST_BLAMED_LINES]:
+        mark = "" if line.step is None else marks[line.step]
+        terminal.print(
+            [[(ACCENT, f"{mark:{column}} "), (DIM, f"{line.line:{digits}} "), (PLAIN if mark else DIM, line.text)]]
+        )
+    if len(blamed) > MOST_BLAMED_LINES:
+        terminal.say("… cut here. `agent blame` prints all of it.", DIM)
+    terminal.gap()
+    for number, prompt in sorted(prompts.items()):
+        step = steps[number]
+        legend = [
+            (PLAIN, f"turn {step.turn}: {first_line(prompt)}"),
+            (DIM, f" · {step_label(step.category, step.tool, step.title)}"),
+        ]
+        terminal.print([clip([(ACCENT, f"{marks[number]:{column}} "), *legend], terminal.width)])
+    if not prompts:
+        terminal.say("No step of this session wrote any of these lines.")
+
+
+async def output(repl: Repl, given: Namespace) -> None:
     """With no step, the newest thing that is still folded, so that each Ctrl-O goes one further back."""
-    step = arguments.number(word, "step") if (word := arguments.word()) else None
+    step = given.step
     folds = (fold for fold in reversed(repl.feed.folds) if (fold.hidden if step is None else fold.step == step))
     fold = next(folds, None)
     if fold is None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from unstep.core.arguments import Arguments
 from unstep.core.errors import ModelError
 from unstep.core.options import EFFORTS
 from unstep.models.keys import providers_with_keys
@@ -21,19 +21,21 @@ if TYPE_CHECKING:
 
 SET_UP = "\0"  # no model has this name
 DEFAULT_EFFORT = "default"
+LEVELS = (DEFAULT_EFFORT, *EFFORTS)
 
 
-async def model(repl: Repl, arguments: Arguments) -> None:
+async def model(repl: Repl, given: Namespace) -> None:
     session = repl.session
-    name = arguments.word() or (await _pick(repl, session.model) if session.model else SET_UP)
+    name = given.name or (await _pick(repl, session.model.current) if session.model.current else SET_UP)
     if name == SET_UP:
         await offer_models(repl)
     elif name:
         await session.use_model(name)
-        if session.model and arguments.has("--save"):
-            await adopt(repl, session.model.name, session.model.base_url)
-        elif session.model:
-            repl.terminal.say(f"Using {session.model.name} in this session.")
+        chosen = session.model.require()
+        if given.save:
+            await adopt(repl, chosen.name, chosen.base_url)
+        else:
+            repl.terminal.say(f"Using {chosen.name} in this session.")
 
 
 def _option(listing: Listing) -> Option[str | Provider]:
@@ -73,16 +75,13 @@ async def _pick(repl: Repl, present: Model) -> str | None:
             await other.close()
 
 
-async def effort(repl: Repl, arguments: Arguments) -> None:
-    levels = (DEFAULT_EFFORT, *EFFORTS)
-    selected = levels.index(repl.session.effort or DEFAULT_EFFORT)
-    options = [Option(level, level, "the provider's own" if level == DEFAULT_EFFORT else "") for level in levels]
-    level = arguments.word() or await repl.terminal.ask(Picker("Reasoning effort", options, selected=selected))
+async def effort(repl: Repl, given: Namespace) -> None:
+    selected = LEVELS.index(repl.session.model.effort or DEFAULT_EFFORT)
+    options = [Option(level, level, "the provider's own" if level == DEFAULT_EFFORT else "") for level in LEVELS]
+    level = given.level or await repl.terminal.ask(Picker("Reasoning effort", options, selected=selected))
     if level is None:
         return
-    if level not in levels:
-        raise arguments.wrong(f"The levels are {', '.join(levels)}.")
-    repl.session.effort = next((known for known in EFFORTS if known == level), None)
+    repl.session.model.effort = next((known for known in EFFORTS if known == level), None)
     repl.terminal.say(f"Reasoning effort: {level}.")
 
 
@@ -90,9 +89,9 @@ def _price(cost: float | None) -> str:
     return "unknown" if cost is None else dollars(cost)
 
 
-async def cost(repl: Repl, arguments: Arguments) -> None:
-    meter, terminal = repl.session.meter(), repl.terminal
-    for name, usage in meter.by_model.items():
+async def cost(repl: Repl, given: Namespace) -> None:
+    spent, terminal = repl.session.usage(), repl.terminal
+    for name, usage in spent.by_model.items():
         cached = f" ({usage.cache_read_tokens:,} read from cache, {usage.cache_write_tokens:,} written)"
         rows = {
             "  input": f"{usage.input_tokens:,} tokens"
@@ -102,8 +101,8 @@ async def cost(repl: Repl, arguments: Arguments) -> None:
         }
         terminal.say(name, BOLD)
         terminal.print(table(rows.items(), terminal.width, DIM))
-    window = f" of {meter.window:,} ({meter.context_tokens / meter.window:.0%})" if meter.window else ", window unknown"
-    total = _price(meter.cost) if meter.by_model else "nothing spent yet"
+    window = f" of {spent.window:,} ({spent.context_tokens / spent.window:.0%})" if spent.window else ", window unknown"
+    total = _price(spent.cost) if spent.by_model else "nothing spent yet"
     terminal.print(
-        table([("Total", total), ("Context", f"{meter.context_tokens:,} tokens{window}")], terminal.width, BOLD)
+        table([("Total", total), ("Context", f"{spent.context_tokens:,} tokens{window}")], terminal.width, BOLD)
     )

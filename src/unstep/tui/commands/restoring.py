@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import os
+from argparse import Namespace
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from unstep.commands.history import PAST_A_CONFLICT, Restoring
 from unstep.core.changes import RestoreReport
 from unstep.core.errors import HELD_BACK
 from unstep.core.options import OnConflict
@@ -19,16 +19,6 @@ if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 _WAYS = {"f": "force (/redo brings your version back)", "s": "skip those files", "n": "do nothing"}
-
-
-def project_path(repl: Repl, given: str) -> str:
-    """As steps name it. It is looked for in the working folder, then from the top of the project."""
-    root = repl.session.project.root
-    given = os.path.expanduser(given.removeprefix("@"))
-    here, top = (Path(os.path.normpath(base / given)) for base in (repl.session.workspace.cwd, root))
-    known = {root / path for step in repl.session.log.timeline.steps.values() for path in step.changed}
-    path = next((path for path in (here, top) if path in known or os.path.lexists(path)), here)
-    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def show_report(repl: Repl, report: RestoreReport) -> None:
@@ -52,11 +42,21 @@ async def restore(
         return report
     key = None if dry_run else await repl.terminal.ask(Choice([], _WAYS, optional=True))
     if key is None:
-        repl.terminal.say("--force overwrites them, and --skip leaves them as they are.", DIM)
+        repl.terminal.say(PAST_A_CONFLICT, DIM)
     elif key != "n":
         report = await _attempt(repl, attempt("force" if key == "f" else "skip"))
         show_report(repl, report)
     return report
+
+
+async def restore_by(command: Restoring, repl: Repl, given: Namespace) -> None:
+    """Run a shared command, and again if the user chooses a way past its conflicts."""
+
+    def attempt(way: OnConflict) -> Awaitable[RestoreReport]:
+        again = Namespace(**vars(given) | {"on_conflict": way})
+        return command(repl.session.history, repl.session.workspace.cwd, again)
+
+    await restore(repl, attempt, given.on_conflict, dry_run=given.dry_run)
 
 
 async def _attempt(repl: Repl, work: Awaitable[RestoreReport]) -> RestoreReport:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from typing import TYPE_CHECKING, NamedTuple
 
-from unstep.core.arguments import Arguments
+from unstep.commands import history as commands
 from unstep.core.changes import FileDiff
 from unstep.core.errors import NothingToDo
-from unstep.core.options import OnConflict
 from unstep.core.text import counted
 from unstep.history.review import Selection, Staged
-from unstep.tui.commands.restoring import project_path, restore, show_report
+from unstep.tui.commands.history import show_diff
+from unstep.tui.commands.restoring import restore, restore_by, show_report
 from unstep.tui.diffs import diff_lines, hunk_start, tally
 from unstep.tui.lines import BOLD, DIM, WARN, Line, text_of
 from unstep.tui.picker import Option, Picker
@@ -23,37 +24,29 @@ APPLY, DISCARD = "a", "d"
 
 
 class StagedPart(NamedTuple):
+    """A row of the menu: everything, a file or a hunk."""
+
     name: str
     selection: Selection | None
     diffs: list[FileDiff]
 
 
-async def review(repl: Repl, arguments: Arguments) -> None:
-    selection = dict.fromkeys(project_path(repl, word) for word in arguments.words()) or None
-    dry_run = arguments.has("--dry-run")
-    if arguments.has("--apply") and arguments.has("--discard"):
-        raise arguments.wrong("Give --apply or --discard, not both.")
-    if arguments.has("--apply"):
-        await _apply(repl, selection, arguments.on_conflict, dry_run)
-    elif arguments.has("--discard"):
-        show_report(repl, await repl.session.review.discard(selection, dry_run))
-    elif arguments.text:
-        raise arguments.wrong("Paths and flags need --apply or --discard.")
-    else:
+async def review(repl: Repl, given: Namespace) -> None:
+    if given.apply or given.discard:
+        await restore_by(commands.apply_or_discard, repl, given)
+    elif not given.paths:
         await _browse(repl)
-
-
-async def _apply(
-    repl: Repl, selection: Selection | None, on_conflict: OnConflict = "stop", dry_run: bool = False
-) -> None:
-    await restore(repl, lambda way: repl.session.review.apply(selection, way, dry_run), on_conflict, dry_run=dry_run)
+    elif diff := await commands.staged(repl.session.history, repl.session.workspace.cwd, given):
+        show_diff(repl, diff, "review")
+    else:
+        raise NothingToDo(commands.NOTHING_STAGED)
 
 
 async def _browse(repl: Repl) -> None:
-    staged = await repl.session.review.pending()
+    staged = await repl.session.history.review.pending()
     if not staged.changes:
         hint = "" if repl.session.mode == "review" else "Work is staged in review mode: /mode review."
-        raise NothingToDo("Nothing is staged.", hint=hint)
+        raise NothingToDo(commands.NOTHING_STAGED, hint=hint)
     if repl.terminal.is_plain:
         repl.terminal.print(diff_lines(staged.diffs, MOST_PREVIEW_LINES))
     picker = None
@@ -67,7 +60,7 @@ async def _browse(repl: Repl) -> None:
         action = picker.shortcut or await _choose_action(repl, part)
         repl.terminal.keep_keys()
         await _act(repl, part, action)
-        staged = await repl.session.review.pending()
+        staged = await repl.session.history.review.pending()
 
 
 def _picker(staged: Staged) -> Picker[StagedPart]:
@@ -110,8 +103,8 @@ async def _choose_action(repl: Repl, part: StagedPart) -> str | None:
 
 async def _act(repl: Repl, part: StagedPart, action: str | None) -> None:
     if action == APPLY:
-        await _apply(repl, part.selection)
+        await restore(repl, lambda way: repl.session.history.review.apply(part.selection, way))
     elif action == DISCARD:
         question = [[(BOLD, f"Discard {part.name}?")], [(DIM, "/undo takes this back.")]]
         if part.selection is not None or await repl.terminal.confirm(question):
-            show_report(repl, await repl.session.review.discard(part.selection))
+            show_report(repl, await repl.session.history.review.discard(part.selection))

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import time
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from unstep.core.arguments import Arguments
+from unstep.commands import history as commands
+from unstep.commands.grammar import REWIND
 from unstep.core.errors import NothingToDo, SnapshotError
 from unstep.core.text import ago, counted, first_line, listed
 from unstep.history.history import Preview
 from unstep.sessions.log import TurnRecord
-from unstep.tui.commands.restoring import restore, show_report
+from unstep.tui.commands.restoring import restore, restore_by, show_report
 from unstep.tui.dialogs import YES_OR_NO, Choice
 from unstep.tui.diffs import change_parts, diff_lines
 from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, indented
 from unstep.tui.picker import Option, Picker
-from unstep.tui.steps import step_name
+from unstep.tui.steps import step_label
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -33,17 +35,17 @@ PREVIEWING = "Working out what would change"
 
 
 class Target(NamedTuple):
+    """A point that the menu can go back to."""
+
     entry_id: int
     where: str  # such as "before turn 3"
     title: str
     is_branch: bool = False
 
 
-async def rewind(repl: Repl, arguments: Arguments) -> None:
-    if word := arguments.word():
-        await _rewind_at_once(repl, arguments.number(word, "turn"), arguments)
-    elif arguments.text:
-        raise arguments.wrong("Flags need a turn's number.")
+async def rewind(repl: Repl, given: Namespace) -> None:
+    if given != REWIND.parse(""):
+        await restore_by(commands.rewind, repl, given)
     elif turns := repl.session.log.turns():
         word = "turn " if repl.terminal.is_plain else ""  # its rows have numbers of their own
         await _Menu(repl, "Rewind to before…", [_turn_option(turn, word) for turn in turns]).run()
@@ -51,7 +53,7 @@ async def rewind(repl: Repl, arguments: Arguments) -> None:
         raise NothingToDo("Nothing to rewind: there are no prompts yet.")
 
 
-async def branches(repl: Repl, arguments: Arguments) -> None:
+async def branches(repl: Repl, given: Namespace) -> None:
     options = []
     for branch in reversed(repl.session.log.branches()):
         target = Target(branch.entry_id, f"the branch that ends at turn {branch.turn}", first_line(branch.prompt), True)
@@ -61,21 +63,6 @@ async def branches(repl: Repl, arguments: Arguments) -> None:
     await _Menu(repl, "Go back to the branch that ends with…", options).run()
 
 
-async def _rewind_at_once(repl: Repl, turn: int, arguments: Arguments) -> None:
-    history = repl.session.history
-    entry_id, exact, dry_run = history.turn_entry(turn), arguments.has("--exact"), arguments.has("--dry-run")
-    code = arguments.has("--code") or not arguments.has("--conversation")
-    conversation = arguments.has("--conversation") or not arguments.has("--code")
-    if exact and not code:
-        raise arguments.wrong("--exact is about code, and --conversation leaves the code alone.")
-    await restore(
-        repl,
-        lambda way: history.rewind(entry_id, code, conversation, exact, way, dry_run),
-        arguments.on_conflict,
-        dry_run=dry_run,
-    )
-
-
 def _files(count: int) -> str:
     return f"{counted(count, 'file')} changed" if count else "no changes"
 
@@ -83,7 +70,7 @@ def _files(count: int) -> str:
 def _turn_option(turn: TurnRecord, word: str) -> Option[Target]:
     steps = []
     for step in turn.steps:
-        name = step_name(step.tool, step.title)
+        name = step_label(step.category, step.tool, step.title)
         detail = "undone" if step.undone else _files(len(step.changed)) if step.changed else ""
         steps.append(
             Option(Target(step.entry_id, f"before step {step.number}", name), f"step {step.number}  {name}", detail)

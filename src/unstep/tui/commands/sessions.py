@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import os
 import time
+from argparse import Namespace
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from unstep.core.arguments import Arguments
+from unstep.commands.grammar import split_words
 from unstep.core.errors import NothingToDo, UnstepError
 from unstep.core.text import ago, counted, first_line
 from unstep.history.export import export_markdown
@@ -35,16 +37,16 @@ async def pick_session(terminal: Terminal, project: Project, present: str = "") 
     return await terminal.ask(Picker("Resume a session", options, search=True))
 
 
-async def resume(repl: Repl, arguments: Arguments) -> None:
+async def resume(repl: Repl, given: Namespace) -> None:
     session = repl.session
-    chosen = arguments.word() or await pick_session(repl.terminal, session.project, session.id)
+    chosen = given.id or await pick_session(repl.terminal, session.project, session.id)
     if chosen == session.id:
         raise NothingToDo("That is this session.")
     if chosen:
         await repl.open(session.options_now()._replace(session=chosen))
 
 
-async def fork(repl: Repl, arguments: Arguments) -> None:
+async def fork(repl: Repl, given: Namespace) -> None:
     earlier = repl.session.id
     if not repl.session.log.turns():
         raise NothingToDo("Nothing to fork: there are no prompts yet.")
@@ -52,7 +54,7 @@ async def fork(repl: Repl, arguments: Arguments) -> None:
     repl.terminal.say(f"Forked. Both sessions work on the same files; /resume {earlier} goes back.")
 
 
-async def clear(repl: Repl, arguments: Arguments) -> None:
+async def clear(repl: Repl, given: Namespace) -> None:
     had_turns = bool(repl.session.log.timeline.last_turn)
     await repl.open(repl.session.options_now())
     repl.terminal.say(
@@ -60,22 +62,24 @@ async def clear(repl: Repl, arguments: Arguments) -> None:
     )
 
 
-async def compact(repl: Repl, arguments: Arguments) -> None:
+async def compact(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Summarizing"
-    show_report(repl, await repl.session.compact(arguments.text))
+    show_report(repl, await repl.session.compact(given.focus))
 
 
-def _path_in(arguments: Arguments) -> str:
+def _path_in(text: str) -> str:
     """The rest of the line is one path, so its spaces need no quotes."""
-    text = arguments.text.strip()
-    return os.path.expanduser(arguments.word() if text.startswith(("'", '"')) or "\\ " in text else text)
+    with suppress(ValueError):
+        if text.startswith(("'", '"')) or "\\ " in text:
+            text = " ".join(split_words(text))
+    return os.path.expanduser(text)
 
 
-async def export(repl: Repl, arguments: Arguments) -> None:
+async def export(repl: Repl, given: Namespace) -> None:
     session = repl.session
     if not session.log.turns():
         raise NothingToDo("Nothing to export: there are no prompts yet.")
-    path = session.workspace.cwd / _path_in(arguments)
+    path = session.workspace.cwd / _path_in(given.file)
     if os.path.isdir(path):
         path /= f"unstep-{session.id}.md"
     text = export_markdown(session.log)
@@ -89,10 +93,10 @@ async def export(repl: Repl, arguments: Arguments) -> None:
     repl.terminal.say(f"Saved the conversation in {shortened(path)}.")
 
 
-async def change_folder(repl: Repl, arguments: Arguments) -> None:
+async def change_folder(repl: Repl, given: Namespace) -> None:
     session = repl.session
-    folder = session.workspace.cwd / _path_in(arguments)
-    if arguments.text and not session.change_folder(folder):
+    folder = session.workspace.cwd / _path_in(given.folder)
+    if given.folder and not session.change_folder(folder):
         await repl.open(session.options_now()._replace(folder=folder))
         repl.terminal.say("That is another project, so this is a new session.", DIM)
     repl.terminal.say(f"Working in {shortened(repl.session.workspace.cwd)}.")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import os
+from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from unstep.agent.doctor import diagnose
 from unstep.config import trust as trust_record
 from unstep.config.loading import load_settings
-from unstep.core.arguments import Arguments
-from unstep.core.errors import NothingToDo, UnstepError
+from unstep.core.errors import NothingToDo, UnstepError, UsageError
 from unstep.core.options import MODES, Mode
 from unstep.core.text import counted, first_line, listed, one_line
 from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, wrap
@@ -29,23 +29,20 @@ MEANINGS: dict[Mode, str] = {
 JOB_ROWS = 20
 
 
-async def mode(repl: Repl, arguments: Arguments) -> None:
+async def mode(repl: Repl, given: Namespace) -> None:
     present = MODES.index(repl.session.mode)
     options = [Option[str](name, name, meaning) for name, meaning in MEANINGS.items()]
-    name = arguments.word() or await repl.terminal.ask(Picker("Mode", options, selected=present))
+    name = given.mode or await repl.terminal.ask(Picker("Mode", options, selected=present))
     if name == "next":  # from Shift+Tab: the status line shows it
         repl.session.mode = MODES[(present + 1) % len(MODES)]
     elif chosen := next((known for known in MODES if known == name), None):
         repl.session.mode = chosen
         repl.terminal.say(f"Mode {chosen}: {MEANINGS[chosen]}.")
-    elif name:
-        raise arguments.wrong(f"The modes are {', '.join(MODES)}.")
 
 
-async def trust(repl: Repl, arguments: Arguments) -> None:
-    arguments.words(0)
+async def trust(repl: Repl, given: Namespace) -> None:
     root = repl.session.project.root
-    if arguments.has("--revoke"):
+    if given.revoke:
         trust_record.distrust(root)
         await _reload(repl)
         repl.terminal.say("This project is no longer trusted.")
@@ -54,7 +51,7 @@ async def trust(repl: Repl, arguments: Arguments) -> None:
     if not withheld:
         raise NothingToDo("None of this project's settings is withheld.")
     body: list[Line] = [[(BOLD, "Trust this project? Its own files would then set:")]]
-    body += [[(PLAIN, f"  {line}")] for line in withheld]
+    body += [[(PLAIN, f"  {each.text}")] for each in withheld]
     if not await repl.terminal.confirm([*body, [(DIM, "If those files change, you are asked again.")]]):
         return
     if load_settings(root).withheld != withheld:
@@ -78,14 +75,13 @@ async def _reload(repl: Repl) -> None:
     await repl.open(options, recap=False)
 
 
-async def jobs(repl: Repl, arguments: Arguments) -> None:
+async def jobs(repl: Repl, given: Namespace) -> None:
     every = repl.session.workspace.jobs
     shown = every.list()
-    if word := arguments.word():
-        number = arguments.number(word, "job")
-        shown = (await every.stop(number) if arguments.has("--stop") else every.get(number),)
-    elif arguments.has("--stop"):
-        raise arguments.wrong("Name the job to stop.")
+    if given.job:
+        shown = (await every.stop(given.job) if given.stop else every.get(given.job),)
+    elif given.stop:
+        raise UsageError("Name the job to stop.", hint="/jobs lists them.")
     elif not shown:
         raise NothingToDo("No background jobs.")
     for job in shown:
@@ -94,19 +90,19 @@ async def jobs(repl: Repl, arguments: Arguments) -> None:
             (GOOD if job.running else DIM, job.state),
             (PLAIN, f"  {first_line(job.command, 0)}"),
         ]
-        output = job.recent_output().splitlines()[-JOB_ROWS:] if word else []
+        output = job.recent_output().splitlines()[-JOB_ROWS:] if given.job else []
         rows = [line, *([(DIM, f"   {one_line(row)}")] for row in output)]
         repl.terminal.print([clip(row, repl.terminal.width) for row in rows])
 
 
-def _finding(ok: bool, topic: str, text: str, width: int) -> list[Line]:
+def _check_lines(ok: bool, topic: str, text: str, width: int) -> list[Line]:
     return wrap([(GOOD, "✓ ") if ok else (BAD, "✗ "), (BOLD, topic), (PLAIN, f"  {text}")], width, 4)
 
 
-async def mcp(repl: Repl, arguments: Arguments) -> None:
-    servers = repl.session.servers.status() if repl.session.servers else []
+async def mcp(repl: Repl, given: Namespace) -> None:
+    servers = repl.session.servers.status()
     if not servers:
-        withheld = any(line.startswith("MCP") for line in repl.session.project.withheld)
+        withheld = any(each.key == "mcp_servers" for each in repl.session.project.withheld)
         hint = (
             "This project's are withheld: see /trust."
             if withheld
@@ -116,10 +112,10 @@ async def mcp(repl: Repl, arguments: Arguments) -> None:
     for server in servers:
         tools = f"{counted(len(server.tools), 'tool')}: {listed(server.tools, 8)}"
         text = tools if server.state == "ready" else f"{server.state} {server.error}"
-        repl.terminal.print(_finding(server.state != "failed", server.name, text, repl.terminal.width))
+        repl.terminal.print(_check_lines(server.state != "failed", server.name, text, repl.terminal.width))
 
 
-async def doctor(repl: Repl, arguments: Arguments) -> None:
+async def doctor(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Checking"
-    for finding in await diagnose(repl.session):
-        repl.terminal.print(_finding(finding.ok, finding.topic, finding.text, repl.terminal.width))
+    for check in await diagnose(repl.session.executor, repl.session.model):
+        repl.terminal.print(_check_lines(check.ok, check.topic, check.text, repl.terminal.width))

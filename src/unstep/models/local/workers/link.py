@@ -10,6 +10,8 @@ from unstep.models.loose_json import Json
 
 
 class Link:
+    """The order that a worker got, and its way to report."""
+
     def __init__(self) -> None:
         self.order: Json = json.loads(sys.stdin.buffer.readline())
         self._reports = os.dup(1)

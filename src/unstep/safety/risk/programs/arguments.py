@@ -7,6 +7,8 @@ _CLUSTER = re.compile(r"-[A-Za-z0-9]")
 
 
 class ProgramArguments:
+    """A program's options and operands."""
+
     def __init__(self, words: Sequence[str], valued: Collection[str] = (), *, stop_after: int | None = None) -> None:
         """`valued` are the options that take a value. Past `stop_after` operands, every word is an operand."""
         self.options: list[tuple[str, str | None]] = []

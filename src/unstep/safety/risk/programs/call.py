@@ -25,6 +25,8 @@ _LONGEST_KIND = 160
 
 
 class Call:
+    """One run of a program within a command."""
+
     def __init__(
         self,
         interpreter: "Interpreter",

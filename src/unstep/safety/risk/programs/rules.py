@@ -17,6 +17,8 @@ _VERSIONED = re.compile(r"(\.(exe|cmd|bat|phar|js|cjs|mjs|py)|@[^/]*|-?[\d.]+)$"
 
 
 class Level(NamedTuple):
+    """What it means when a call fits one of a rule's lists."""
+
     score: Score
     network: bool
     changes_folder: bool  # it writes where it is run
@@ -69,6 +71,8 @@ class Pattern(NamedTuple):
 
 
 class ProgramRule:
+    """One program's table in the rule data."""
+
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.table = table
         self.default: str = table.get("default", "run")

@@ -20,6 +20,8 @@ _SET_BY_THE_SHELL = re.compile(r"[$?-]|S?RANDOM|B?A?S?H?P?PID|E?UID|LINENO|SECON
 
 
 class Expander:
+    """Expands words in one shell's state."""
+
     def __init__(self, state: ShellState, substitute: Callable[[Substitution], str]) -> None:
         self._state = state
         self._substitute = substitute

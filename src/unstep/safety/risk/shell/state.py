@@ -12,6 +12,8 @@ from unstep.safety.risk.unknowns import UNKNOWN, is_unknown
 
 
 class ShellState:
+    """A shell's folder, variables and functions."""
+
     def __init__(self, cwd: str, variables: Mapping[str, str]) -> None:
         self.cwd = cwd
         self.variables = dict(variables)

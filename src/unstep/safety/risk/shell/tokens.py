@@ -4,11 +4,15 @@ from typing import NamedTuple, TypeAlias
 
 
 class PlainText(NamedTuple):
+    """Text that needs no expanding."""
+
     text: str
     quoted: bool = False
 
 
 class Parameter(NamedTuple):
+    """`$name`, or `${name…}`."""
+
     name: str
     quoted: bool
     prefix: str = ""  # "#" for its length, "!" for indirection
@@ -18,16 +22,22 @@ class Parameter(NamedTuple):
 
 
 class Substitution(NamedTuple):
+    """A command whose output becomes part of a word."""
+
     script: "Skeleton"
     quoted: bool
     form: str = "$"  # "<" or ">" for a process substitution
 
 
 class Arithmetic(NamedTuple):
+    """`$((…))`."""
+
     inner: "Word"
 
 
 class Array(NamedTuple):
+    """The `(…)` of an assignment."""
+
     items: tuple["Word", ...]
 
 
@@ -36,6 +46,8 @@ Word: TypeAlias = tuple[Part, ...]
 
 
 class Redirect:
+    """A redirection or a here-document."""
+
     def __init__(self, descriptor: str, operator: str, target: Word) -> None:
         self.descriptor = descriptor
         self.operator = operator

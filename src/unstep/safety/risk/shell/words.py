@@ -39,6 +39,8 @@ def unescape(text: str) -> str:
 
 
 class WordReader(ABC):
+    """A position in a script, from which words are read."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.at = 0

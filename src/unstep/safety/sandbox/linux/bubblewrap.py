@@ -40,6 +40,8 @@ _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST")
 
 
 class Bubblewrap(Sandbox):
+    """Runs each command through `bwrap`."""
+
     name = "bubblewrap"
     enforces = True
     mounts_stage = True

@@ -27,6 +27,8 @@ YOUNG_SECONDS, YOUNG_INTERVAL, INTERVAL = 10.0, 0.1, 0.5
 
 
 class SocketAddress(NamedTuple):
+    """Where a socket listens."""
+
     private: bool  # the side that the job listens on
     host: str
     port: int
@@ -37,6 +39,8 @@ class SocketAddress(NamedTuple):
 
 
 class Forwarding:
+    """Passes connections from one loopback to the other."""
+
     def __init__(self, network: PrivateNetwork, job_processes: JobProcesses, report: Warn) -> None:
         self._network = network
         self._sockets = JobSockets(job_processes)

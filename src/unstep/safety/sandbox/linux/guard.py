@@ -33,6 +33,8 @@ ALLOWED = 0
 
 
 class Guard:
+    """Answers the kernel's question about each connection."""
+
     def __init__(self, job_processes: JobProcesses) -> None:
         self._job_processes = job_processes
         self._ours, self._theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

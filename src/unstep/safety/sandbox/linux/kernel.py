@@ -49,6 +49,8 @@ CAP_SYS_ADMIN = 21
 
 
 class Processor(NamedTuple):
+    """One architecture's system call numbers."""
+
     audit_arch: int
     seccomp: int
     connect: int

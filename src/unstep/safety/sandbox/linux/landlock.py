@@ -35,6 +35,8 @@ def working_aids() -> set[str]:
 
 
 class Landlock(Sandbox):
+    """Has each command give up its own rights."""
+
     name = "landlock"
     enforces = True
     write_refusals = f"{READ_ONLY}|{DENIED}"

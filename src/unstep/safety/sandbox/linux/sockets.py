@@ -22,6 +22,8 @@ OpenSocket = Callable[[int, int, int], socket.socket]
 
 
 class ListeningSocket(NamedTuple):
+    """A socket that waits for connections."""
+
     address: IPv4Address | IPv6Address
     port: int
     inode: int

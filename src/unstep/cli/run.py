@@ -1,8 +1,6 @@
 """The subcommands that run a command of the user's."""
 
 import os
-import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,21 +8,20 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import ClassVar
 
-from unstep.cli.history import show_diffs
-from unstep.cli.printing import remark, say, say_json
+from unstep.cli.history import opened
+from unstep.cli.printing import remark, say, say_json, say_patch
 from unstep.cli.progress import EventPrinter
-from unstep.cli.signals import run_interruptibly
+from unstep.commands import run as commands
 from unstep.core.effects import Effect, Runs
-from unstep.core.errors import UnstepError, UsageError
-from unstep.core.options import NEWEST, Options
-from unstep.core.reports import describe_changes
+from unstep.core.errors import UnstepError
+from unstep.core.options import Options
+from unstep.core.reports import describe_changes, patch
 from unstep.core.text import first_line
+from unstep.history.history import open_history
 from unstep.history.project import Project
-from unstep.history.root import find_recorded_root, find_root
 from unstep.history.snapshotter import PROJECT
-from unstep.steps.runner import Runner
+from unstep.steps.executor import open_executor
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.shell.launch import find_bash
 from unstep.tools.workspace import Workspace
@@ -32,21 +29,6 @@ from unstep.tools.workspace import Workspace
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127
 PR_SET_PDEATHSIG = 1
-
-
-def _words(arguments: Namespace, name: str) -> list[str]:
-    words: list[str] = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
-    if not any(words):
-        raise UsageError(f"`agent {name}` needs a command.", hint=f"Run `agent {name} -- CMD…`.")
-    return words
-
-
-def _is_script(words: list[str]) -> bool:
-    return len(words) == 1 and shlex.quote(words[0]) != words[0] and not shutil.which(words[0])
-
-
-def _command_line(words: list[str]) -> str:
-    return words[0] if _is_script(words) else shlex.join(words)
 
 
 def _in_the_foreground() -> bool:
@@ -88,17 +70,18 @@ def _dying_with_us() -> Callable[[], object] | None:
 class OwnCommand(Tool):
     """Runs with the user's own terminal and environment."""
 
-    name: ClassVar[str] = "run"
+    name = "run"
+    category = "command"
     words: list[str]
 
     def title(self) -> str:
-        return _command_line(self.words)
+        return commands.command_line(self.words)
 
     def effect(self, workspace: Workspace) -> Effect:
         return Runs(self.title(), workspace.cwd)
 
     async def run(self, step: StepContext) -> Output:
-        argv = [find_bash(os.environ), "-c", self.words[0]] if _is_script(self.words) else self.words
+        argv = [find_bash(os.environ), "-c", self.words[0]] if commands.is_script(self.words) else self.words
         cwd = step.workspace.cwd
         try:
             child = subprocess.Popen(argv, cwd=cwd, env={**os.environ, "PWD": str(cwd)}, preexec_fn=_dying_with_us())
@@ -114,17 +97,16 @@ class OwnCommand(Tool):
         )
 
 
-async def _run(words: list[str], session: str | None, options: Options) -> int:
-    project = Project(find_root(options.folder))
-    log = project.open_session(session) if session else project.session_to_join()
-    runner = Runner(project, log, EventPrinter(steps=False), options.folder)
-    try:
-        await runner.recover()
-        step = await runner.run_own(OwnCommand(words=words))
-        if runner.log.timeline.last_step == 1 and (snapshot := runner.recorder.trees.latest.get(PROJECT)):
-            runner.name_uncovered(snapshot)
-    finally:
-        await runner.close()
+async def run(given: Namespace, options: Options) -> int:
+    tool, project = OwnCommand(words=commands.command_words(given, "agent run")), Project.for_work(options.folder)
+    async with (
+        open_history(project, project.session_to_join(given.session), EventPrinter(steps=False)) as history,
+        open_executor(history, options.folder) as executor,
+    ):
+        await history.refresh()
+        step = await executor.run_own(tool)
+        if step.step == 1 and (snapshot := history.snapshotter.latest.get(PROJECT)):
+            history.name_uncovered(snapshot)
     if step.exit_status is None:
         raise KeyboardInterrupt if step.outcome == "interrupted" else UnstepError(f"Not run. {step.output}")
     if step.changes:
@@ -132,29 +114,17 @@ async def _run(words: list[str], session: str | None, options: Options) -> int:
     return step.exit_status
 
 
-def run(arguments: Namespace, options: Options) -> int:
-    return run_interruptibly(_run(_words(arguments, "run"), arguments.session, options))
-
-
-async def _bisect(words: list[str], arguments: Namespace, options: Options) -> int:
-    project = Project(find_recorded_root(options.folder))
-    runner = Runner(project, project.open_session(arguments.session or NEWEST), EventPrinter(), options.folder)
-    try:
-        await runner.recover()
-        verdict = await runner.bisect(_command_line(words))
-    finally:
-        await runner.close()
-    step = verdict.step
-    if arguments.json:
-        say_json({"step": step and step.number, "prompt": verdict.prompt, "explanation": verdict.explanation})
+async def bisect(given: Namespace, options: Options) -> int:
+    commands.command_words(given, "agent bisect")  # wrong usage is named before a missing session is
+    async with opened(options) as history, open_executor(history, options.folder) as executor:
+        result = await commands.bisect(executor, given)
+    step = result.step
+    if given.json:
+        say_json({"step": step and step.number, "prompt": result.prompt, "explanation": result.explanation})
         return 0
-    say(verdict.explanation)
+    say(result.explanation)
     if step:
-        say(f"Turn {step.turn}: {first_line(verdict.prompt, 200)}")
-        show_diffs(verdict.diffs)
+        say(f"Turn {step.turn}: {first_line(result.prompt, 200)}")
+        say_patch(patch(result.diff))
         say(f"`agent undo {step.number}` takes back only that step.")
     return 0
-
-
-def bisect(arguments: Namespace, options: Options) -> int:
-    return run_interruptibly(_bisect(_words(arguments, "bisect"), arguments, options))

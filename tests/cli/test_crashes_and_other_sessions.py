@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.model import bash, call
-from tests.support.waiting import wait_for
+from tests.support.waiting import wait_for, wait_until
 from unstep.history.recorder import MARGIN_SECONDS
 
 # Runs `agent`, and kills it at the nth time that it changes anything on disk.
@@ -116,7 +116,7 @@ def test_what_the_user_does_after_a_crash_is_not_undone_with_the_dead_step(proje
     wait_for(lambda: project.exists("made"))
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    time.sleep(MARGIN_SECONDS + 0.1)
+    wait_until(time.time() + MARGIN_SECONDS + 0.02)  # a file's clock may lag by a tick
     project.sh("echo mine | tee mine >> other.txt; git add mine; git commit -qm mine")
 
     project.agent("undo")

@@ -1,0 +1,1 @@
+"""One grammar and one body for each command that front ends share."""

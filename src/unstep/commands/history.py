@@ -1,0 +1,81 @@
+"""The bodies of the history commands. Each takes the folder that it was typed in, and what its grammar parsed."""
+
+import os
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from unstep.core.changes import Diff, RestoreReport
+from unstep.core.errors import UsageError
+from unstep.core.paths import is_within
+from unstep.history.blame import BlamedLine, blame_file
+from unstep.history.history import History
+from unstep.sessions.timeline import StepRecord
+
+Restoring = Callable[[History, Path, Namespace], Awaitable[RestoreReport]]
+
+PAST_A_CONFLICT = "Add --force to overwrite, which can be taken back too, or --skip-conflicts to leave those files."
+NO_CHANGES = "No changes."
+NOTHING_STAGED = "Nothing is staged."
+
+
+async def undo(history: History, folder: Path, given: Namespace) -> RestoreReport:
+    paths = project_paths(history, folder, given.paths)
+    return await history.undo(given.step, paths, given.on_conflict, given.dry_run)
+
+
+async def redo(history: History, folder: Path, given: Namespace) -> RestoreReport:
+    return await history.redo(given.on_conflict, given.dry_run)
+
+
+async def rewind(history: History, folder: Path, given: Namespace) -> RestoreReport:
+    if given.turn is None:
+        raise UsageError("Name the TURN to go back to.", hint="The log lists the turns.")
+    if given.exact and given.conversation:
+        raise UsageError("--exact is about files, and --conversation leaves them alone.", hint="Drop one of the two.")
+    entry_id, code, conversation = history.turn_entry(given.turn), not given.conversation, not given.code
+    return await history.rewind(entry_id, code, conversation, given.exact, given.on_conflict, given.dry_run)
+
+
+async def log(history: History, folder: Path, given: Namespace) -> list[StepRecord]:
+    await history.refresh()
+    return sorted(history.log.timeline.steps.values(), key=lambda step: step.number)
+
+
+async def diff(history: History, folder: Path, given: Namespace) -> Diff:
+    return await history.diff(given.step)
+
+
+async def staged(history: History, folder: Path, given: Namespace) -> Diff:
+    """`review`, with neither --apply nor --discard."""
+    paths, pending = project_paths(history, folder, given.paths), await history.review.pending()
+    files = tuple(file for file in pending.diffs if not paths or is_within(file.path, paths))
+    return Diff(files=files, git=pending.changes.git)
+
+
+async def apply_or_discard(history: History, folder: Path, given: Namespace) -> RestoreReport:
+    selection = dict.fromkeys(project_paths(history, folder, given.paths)) or None
+    if given.apply:
+        return await history.review.apply(selection, given.on_conflict, given.dry_run)
+    return await history.review.discard(selection, given.dry_run)
+
+
+async def blame(history: History, folder: Path, given: Namespace) -> list[BlamedLine]:
+    return await blame_file(history, "".join(project_paths(history, folder, [given.file])))
+
+
+def project_paths(history: History, folder: Path, words: Sequence[str]) -> list[str]:
+    """As history names them; none for the whole project. Each is looked for in `folder`, then from the top."""
+    root = history.project.root
+    known = {root / path for step in history.log.timeline.steps.values() for path in step.changed} if words else ()
+    names = []
+    for word in words:
+        if "\0" in word:
+            raise UsageError("That is not a name that a file can have.", hint="The log lists the paths.")
+        spellings = [os.path.expanduser(word), word.removeprefix("@")]
+        paths = [Path(os.path.normpath(base / each)) for each in spellings for base in (folder.resolve(), root)]
+        paths = [path.parent.resolve() / path.name for path in paths]  # the last name may be a symlink
+        path = next((path for path in paths if path in known or os.path.lexists(path)), None)
+        path = path or next((path for path in paths if any(each.is_relative_to(path) for each in known)), paths[0])
+        names.append((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+    return [] if "." in names else names
