@@ -1,6 +1,5 @@
 import asyncio
 import os
-import shutil
 import subprocess
 
 import psutil
@@ -11,10 +10,6 @@ from unstep.core.effects import Reads
 from unstep.tools.search import running
 from unstep.tools.search.contents import find_lines
 from unstep.tools.search.names import find_names
-from unstep.tools.search.ripgrep_filter import prefiltered
-
-RIPGREP = shutil.which("rg")
-needs_ripgrep = pytest.mark.skipif(not RIPGREP, reason="ripgrep is not installed")
 
 
 @pytest.fixture
@@ -46,26 +41,17 @@ def odd_files(desk):
 
 
 def test_grep_covers_hidden_and_encoded_files_but_not_ignored_or_binary_ones(search, odd_files):
-    found = search(regex="^needle here$", files_only=True, ripgrep=RIPGREP).split("\n")
+    found = search(regex="^needle here$", files_only=True).split("\n")
     assert found == ["-", "--x y", "a.py", "bom.txt", "crlf.txt", "mac.txt", "utf16.txt", ".github/ci.yml"]
 
 
-@needs_ripgrep
 @pytest.mark.parametrize(
     "regex",
     ["needle", "^needle", "here$", "caf.$", "café", r"\bhere\b", "(?<=needle )here", r"\<div\>", "[[:space:]]here",
      r"\Alast\Z", "a{,2} f", r"f\(x\)", "^$|one", "(?i)NEEDLE", r"(e)\1", "(?<word>last)", "needle.*+", r"^\B"],
 )  # fmt: skip
-def test_ripgrep_never_changes_the_result(search, odd_files, regex):
-    plain = search(regex=regex, ignore_case=True)
-    assert not plain.startswith("No matches")
-    assert search(regex=regex, ignore_case=True, ripgrep=RIPGREP) == plain
-
-
-@needs_ripgrep
-def test_ripgrep_spares_python_the_files_that_cannot_match(desk, search, odd_files):
-    query = running.query_at(desk.workspace, ".")._replace(ripgrep=RIPGREP)
-    assert list(prefiltered(["a.py", "utf8.txt", "gone"], r"need\w+", query)) == ["a.py"]
+def test_the_syntax_of_other_greps_is_understood(search, odd_files, regex):
+    assert not search(regex=regex, ignore_case=True).startswith("No matches")
 
 
 def test_ignore_rules_agree_with_git(desk, search):

@@ -7,25 +7,15 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from acp import RequestError
+from acp import RequestError, schema
 from acp.core import AgentSideConnection
-from acp.schema import (
-    AvailableCommand,
-    AvailableCommandInput,
-    AvailableCommandsUpdate,
-    CurrentModeUpdate,
-    SessionInfoUpdate,
-    StopReason,
-    UnstructuredCommandInput,
-)
 
-from unstep.acp import approval, prompts, steps
+from unstep.acp import prompts, steps
 from unstep.acp.commands import COMMANDS
-from unstep.acp.feed import Feed
+from unstep.acp.feed import Feed, replay
 from unstep.acp.outbox import Outbox, well_formed
-from unstep.acp.replay import replay
 from unstep.agent.session import Session, open_session
-from unstep.commands.slash import split_command, unknown_command
+from unstep.commands.grammar import split_command, unknown_command
 from unstep.config.commands import CustomCommand, find_commands
 from unstep.config.settings import McpServer
 from unstep.core.approval import Answer, Question
@@ -70,7 +60,7 @@ class Chat:
         self._outbox = Outbox(connection)
         self.feed = Feed(session, self._outbox)
         self._custom: dict[str, CustomCommand] | None = None
-        self._prompts: set[asyncio.Task[StopReason]] = set()
+        self._prompts: set[asyncio.Task[schema.StopReason]] = set()
         self._answering = asyncio.Lock()
 
     def connect(self) -> None:
@@ -97,7 +87,7 @@ class Chat:
             self._custom = custom
             offered = [_advertised(each.name, each.summary, each.takes) for each, _ in COMMANDS.values()]
             offered += [_advertised(c.name, c.description, c.argument_hint or "[TEXT]") for c in custom.values()]
-            self._outbox.put(AvailableCommandsUpdate(available_commands=offered))
+            self._outbox.put(schema.AvailableCommandsUpdate(available_commands=offered))
         return custom
 
     def _restore_plan(self) -> None:
@@ -106,9 +96,9 @@ class Chat:
 
     def set_mode(self, mode: Mode) -> None:
         self.session.mode = mode
-        self._outbox.put(CurrentModeUpdate(current_mode_id=mode))
+        self._outbox.put(schema.CurrentModeUpdate(current_mode_id=mode))
 
-    async def prompt(self, blocks: Sequence[prompts.Block]) -> StopReason:
+    async def prompt(self, blocks: Sequence[prompts.Block]) -> schema.StopReason:
         """Returns only once the work has stopped and the editor has all of its updates."""
         task = asyncio.create_task(self._answer(blocks))
         self._prompts.add(task)
@@ -125,7 +115,7 @@ class Chat:
             if not task.cancelling():
                 task.cancel()
 
-    async def _answer(self, blocks: Sequence[prompts.Block]) -> StopReason:
+    async def _answer(self, blocks: Sequence[prompts.Block]) -> schema.StopReason:
         async with self._answering:
             self.feed.begin_answer()
             custom = await self._find_commands()
@@ -147,11 +137,11 @@ class Chat:
             self.feed.show_usage()
             return "end_turn"
 
-    async def _turn(self, text: str, expansion: str, blocks: Sequence[prompts.Block]) -> StopReason:
+    async def _turn(self, text: str, expansion: str, blocks: Sequence[prompts.Block]) -> schema.StopReason:
         session = self.session
         if session.model.current and not session.log.timeline.last_turn:
             title = session.log.secrets.hide(Text(text=text or "(image)")).text
-            self._outbox.put(SessionInfoUpdate(title=first_line(title)))
+            self._outbox.put(schema.SessionInfoUpdate(title=first_line(title)))
         finished = await session.prompt(text, expansion=expansion, more=partial(prompts.attachments, blocks))
         if finished.outcome == "failed":
             raise ModelError(finished.error)
@@ -166,10 +156,10 @@ class Chat:
     async def ask(self, question: Question) -> Answer:
         question = self.session.log.secrets.hide(question)
         step = self.feed.step_asked_about(question)
-        call = well_formed(approval.asking(step.step, question, self.session.project.root))
+        call = well_formed(steps.asking(step.step, question, self.session.project.root))
         await self._outbox.flush()
         try:
-            response = await self._connection.request_permission(self.session.id, call, approval.choices(question))
+            response = await self._connection.request_permission(self.session.id, call, steps.choices(question))
         except (RequestError, ValueError, ConnectionError) as error:
             self.feed.remark(f"The step was not run, because the editor gave no answer: {error}")
             return Answer(approved=False)
@@ -177,7 +167,7 @@ class Chat:
             self.cancel()
             await asyncio.sleep(0)  # the interrupt arrives here
             return Answer(approved=False)
-        answer = approval.answer_for(question, response.outcome.option_id)
+        answer = steps.answer_for(question, response.outcome.option_id)
         if answer.approved:
             self._outbox.put(steps.running(step.step))
         return answer
@@ -188,6 +178,6 @@ class Chat:
         await self._outbox.close()
 
 
-def _advertised(name: str, description: str, hint: str) -> AvailableCommand:
-    takes = AvailableCommandInput(UnstructuredCommandInput(hint=hint)) if hint else None
-    return AvailableCommand(name=name, description=description, input=takes)
+def _advertised(name: str, description: str, hint: str) -> schema.AvailableCommand:
+    takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
+    return schema.AvailableCommand(name=name, description=description, input=takes)

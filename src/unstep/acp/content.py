@@ -4,14 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from acp.schema import (
-    AgentMessageChunk,
-    AgentThoughtChunk,
-    ContentToolCallContent,
-    FileEditToolCallContent,
-    TextContentBlock,
-    UserMessageChunk,
-)
+from acp import schema
 
 from unstep.core.changes import FileDiff
 from unstep.core.errors import SnapshotError
@@ -21,24 +14,24 @@ from unstep.sessions.entries import Span
 from unstep.system.decoding import decode
 
 
-def agent_text(text: str) -> AgentMessageChunk:
-    return AgentMessageChunk(content=TextContentBlock(text=text))
+def agent_text(text: str) -> schema.AgentMessageChunk:
+    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=text))
 
 
-def agent_thought(text: str) -> AgentThoughtChunk:
-    return AgentThoughtChunk(content=TextContentBlock(text=text))
+def agent_thought(text: str) -> schema.AgentThoughtChunk:
+    return schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text))
 
 
-def user_text(text: str) -> UserMessageChunk:
-    return UserMessageChunk(content=TextContentBlock(text=text))
+def user_text(text: str) -> schema.UserMessageChunk:
+    return schema.UserMessageChunk(content=schema.TextContentBlock(text=text))
 
 
-def plain(text: str, heading: str = "") -> ContentToolCallContent:
+def plain(text: str, heading: str = "") -> schema.ContentToolCallContent:
     """For a tool call. Editors render Markdown, so whatever is not ours is fenced."""
-    return ContentToolCallContent(content=TextContentBlock(text=f"{heading}\n{fenced(text)}".lstrip()))
+    return schema.ContentToolCallContent(content=schema.TextContentBlock(text=f"{heading}\n{fenced(text)}".lstrip()))
 
 
-Content = ContentToolCallContent | FileEditToolCallContent
+Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
 MOST_FILES = 20
 MOST_HUNKS = 50
@@ -59,7 +52,7 @@ def from_hunks(diff: FileDiff, root: Path) -> list[Content]:
     """Only the changed parts, for a change that has not happened yet or a file that cannot be sent whole."""
     path = str(root / diff.path)
     parts = [
-        FileEditToolCallContent(
+        schema.FileEditToolCallContent(
             path=path, old_text=None if diff.kind == "created" else _side(hunk, "-"), new_text=_side(hunk, "+")
         )
         for hunk in diff.hunks[:MOST_HUNKS]
@@ -78,7 +71,10 @@ def _from_snapshots(history: History, span: Span, diff: FileDiff) -> list[Conten
         return from_hunks(diff, root)
     old_text = None if old is None else decode(old).text
     new_text = decode(new or b"").text
-    return [FileEditToolCallContent(path=str(root / diff.path), old_text=old_text, new_text=new_text), *_remark(diff)]
+    return [
+        schema.FileEditToolCallContent(path=str(root / diff.path), old_text=old_text, new_text=new_text),
+        *_remark(diff),
+    ]
 
 
 def _diffs(history: History, spans: tuple[Span, ...]) -> Iterator[list[Content]]:

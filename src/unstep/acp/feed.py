@@ -1,20 +1,30 @@
-"""Turns a session's events into updates for the editor."""
+"""Turns a session's events, and a stored conversation, into updates for the editor."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from acp.schema import AgentPlanUpdate, Cost, PlanEntry, PlanEntryStatus, UsageUpdate
+from acp.schema import (
+    AgentPlanUpdate,
+    Cost,
+    ImageContentBlock,
+    PlanEntry,
+    PlanEntryStatus,
+    UsageUpdate,
+    UserMessageChunk,
+)
+from pydantic import BaseModel
 
 from unstep.acp import steps
-from unstep.acp.content import agent_text, agent_thought
+from unstep.acp.content import agent_text, agent_thought, user_text
 from unstep.acp.outbox import Outbox
 from unstep.agent.session import Session
 from unstep.core import events
 from unstep.core.approval import Question
 from unstep.core.reports import describe_restore
-from unstep.core.text import fenced, printable
+from unstep.core.text import fenced, one_line, printable
+from unstep.sessions.log import Log
 
 OUTPUT_SECONDS = 0.1  # each update replaces all of a call's content, so they are paced
 LIVE_TAIL = 4000
@@ -112,3 +122,38 @@ class Feed:
             running.timer.cancel()
         record = self._session.log.timeline.steps[event.step]
         self._outbox.put(partial(steps.finished, self._session, record, event.output))
+
+
+def _outputs(log: Log) -> dict[int, str]:
+    """By step, without the list of changes that the model was given after each."""
+    steps: dict[str, int] = {}
+    outputs = {}
+    for entry in log.branch:
+        if entry.type == "step_began" and entry.helper is None:
+            steps[entry.call_id] = entry.step
+        elif entry.type == "answered" and (step := steps.get(entry.result.call_id)):
+            outputs[step] = entry.result.text.removesuffix(entry.notes)
+    return outputs
+
+
+def replay(session: Session) -> Iterator[BaseModel]:
+    """Blocks on the disk."""
+    outputs = _outputs(session.log)
+    for entry in session.log.branch:
+        if entry.type == "prompted":
+            yield user_text(entry.text)
+            images = [part for part in entry.message.parts if part.type == "image"] if entry.message else []
+            for image in images:
+                yield UserMessageChunk(content=ImageContentBlock(data=image.base64, mime_type=image.media_type))
+        elif entry.type == "noted" and entry.typed:
+            yield user_text(entry.typed)
+        elif entry.type == "replied":
+            for part in entry.message.parts:
+                if part.type != "tool_call" and part.text:
+                    yield (agent_text if part.type == "text" else agent_thought)(part.text)
+        elif entry.type == "step_began":
+            step = session.log.timeline.steps[entry.step]
+            yield steps.started(entry, step.category)
+            yield steps.finished(session, step, outputs.get(entry.step, ""))
+        elif entry.type == "reverted":
+            yield agent_text(f"\n\n{fenced(one_line(entry.action))}\n\n")

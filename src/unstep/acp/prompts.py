@@ -6,14 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from urllib.parse import unquote, urlsplit
 
-from acp.schema import (
-    AudioContentBlock,
-    EmbeddedResourceContentBlock,
-    ImageContentBlock,
-    ResourceContentBlock,
-    TextContentBlock,
-    TextResourceContents,
-)
+from acp import schema
 
 from unstep.core.errors import ToolError, UsageError
 from unstep.core.messages import Image, Text
@@ -24,7 +17,13 @@ from unstep.tools.files.images import as_image, media_type
 from unstep.tools.read import Read
 from unstep.tools.workspace import Workspace
 
-Block = TextContentBlock | ImageContentBlock | AudioContentBlock | ResourceContentBlock | EmbeddedResourceContentBlock
+Block = (
+    schema.TextContentBlock
+    | schema.ImageContentBlock
+    | schema.AudioContentBlock
+    | schema.ResourceContentBlock
+    | schema.EmbeddedResourceContentBlock
+)
 Attachment = Text | Image
 
 LONGEST_EMBEDDED = 1_000_000
@@ -55,17 +54,17 @@ def _name(uri: str) -> str:
 
 
 def _mention(block: Block) -> str:
-    if isinstance(block, ResourceContentBlock):
+    if isinstance(block, schema.ResourceContentBlock):
         return _name(block.uri)
-    return _name(block.resource.uri) if isinstance(block, EmbeddedResourceContentBlock) else ""
+    return _name(block.resource.uri) if isinstance(block, schema.EmbeddedResourceContentBlock) else ""
 
 
 def typed(blocks: Sequence[Block], quote: Callable[[str], str] = str) -> str:
     """The text, with each link and embedded resource named where it stood."""
     text, after_text = "", False
     for block in blocks:
-        is_text = isinstance(block, TextContentBlock)
-        piece = block.text if isinstance(block, TextContentBlock) else (name := _mention(block)) and quote(name)
+        is_text = isinstance(block, schema.TextContentBlock)
+        piece = block.text if isinstance(block, schema.TextContentBlock) else (name := _mention(block)) and quote(name)
         if piece[:1].strip() and text[-1:].strip():
             text += "\n" if is_text and after_text else " "
         text, after_text = text + piece, is_text
@@ -86,10 +85,10 @@ def _image(data: bytes, name: str) -> Image:
         raise UsageError(error.message, hint=error.hint or "Send the prompt without it.") from None
 
 
-def _embedded(block: EmbeddedResourceContentBlock) -> Attachment:
+def _embedded(block: schema.EmbeddedResourceContentBlock) -> Attachment:
     resource = block.resource
     name = one_line(_name(resource.uri), 500)
-    if isinstance(resource, TextResourceContents):
+    if isinstance(resource, schema.TextResourceContents):
         text = resource.text
     elif media_type(data := _decoded(resource.blob, name)):
         return _image(data, name)
@@ -103,7 +102,7 @@ def _embedded(block: EmbeddedResourceContentBlock) -> Attachment:
 
 def _linked(blocks: Sequence[Block], workspace: Workspace) -> Sequence[Attachment]:
     """A link to anything but a file is only named: the model can fetch it, as a step."""
-    uris = dict.fromkeys(block.uri for block in blocks if isinstance(block, ResourceContentBlock))
+    uris = dict.fromkeys(block.uri for block in blocks if isinstance(block, schema.ResourceContentBlock))
     return attach_files([*filter(None, map(_file, uris))], workspace)
 
 
@@ -111,10 +110,10 @@ def attachments(blocks: Sequence[Block], workspace: Workspace) -> list[Attachmen
     """What the editor attached. Blocks on the disk."""
     parts = [*_linked(blocks, workspace)]
     for block in blocks:
-        if isinstance(block, ImageContentBlock):
+        if isinstance(block, schema.ImageContentBlock):
             parts.append(_image(_decoded(block.data, "The attachment"), "The attachment"))
-        elif isinstance(block, EmbeddedResourceContentBlock):
+        elif isinstance(block, schema.EmbeddedResourceContentBlock):
             parts.append(_embedded(block))
-        elif isinstance(block, AudioContentBlock):
+        elif isinstance(block, schema.AudioContentBlock):
             raise UsageError("Audio is not supported.", hint="Send the prompt as text.")
     return parts

@@ -1,12 +1,15 @@
-"""Steps as the protocol's tool calls."""
+"""Steps as the protocol's tool calls, and the question before one that must not run unasked."""
 
-from acp.schema import ToolCallLocation, ToolCallProgress, ToolCallStart, ToolKind
+from pathlib import Path
 
-from unstep.acp.content import MOST_FILES, Content, plain, step_diffs
+from acp.schema import PermissionOption, ToolCallLocation, ToolCallProgress, ToolCallStart, ToolCallUpdate, ToolKind
+
+from unstep.acp.content import MOST_FILES, Content, from_hunks, plain, step_diffs
 from unstep.agent.session import Session
+from unstep.core.approval import Answer, Question
 from unstep.core.events import Category, StepStarted
 from unstep.core.reports import describe_changes, step_name
-from unstep.core.text import clipped, printable
+from unstep.core.text import clipped, listed, one_line, printable
 from unstep.sessions.entries import StepStartEntry
 from unstep.sessions.timeline import StepRecord
 
@@ -58,4 +61,37 @@ def finished(session: Session, step: StepRecord, output: str) -> ToolCallProgres
         status="completed" if step.outcome == "ok" else "failed",
         content=[*content],
         locations=[ToolCallLocation(path=str(session.project.root / path)) for path in files] or None,
+    )
+
+
+def choices(question: Question) -> list[PermissionOption]:
+    always = f"Always allow {listed(question.allow_rules, len(question.allow_rules))} in this project"
+    return [
+        PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
+        *([PermissionOption(option_id="always", name=always, kind="allow_always")] if question.allow_rules else []),
+        PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
+    ]
+
+
+def answer_for(question: Question, chosen: str) -> Answer:
+    """Anything that was not on offer is a no."""
+    remember = chosen == "always" and bool(question.allow_rules)
+    return Answer(approved=remember or chosen == "allow", remember=remember)
+
+
+def asking(step: int, question: Question, root: Path) -> ToolCallUpdate:
+    heading = "Needs your approval:" if question.reversible else "**/undo can't reverse this:**"
+    lines = [*map(one_line, question.reasons)]
+    if question.captured:
+        lines.append(f"Saved first, so that /undo can bring it back: {listed(question.captured)}")
+    why = plain("\n".join(lines), heading)
+    diffs = [content for diff in question.diffs for content in from_hunks(diff, root)]
+    # Some editors show only the title when they ask, so it has the whole command and the warning too.
+    subject = one_line(question.title if question.category == "command" else f"{question.tool} {question.title}")
+    warning = "" if question.reversible else f"  [/undo can't reverse this: {one_line('; '.join(question.reasons))}]"
+    return ToolCallUpdate(
+        tool_call_id=call_id(step),
+        title=subject + warning,
+        status="pending",
+        content=[why, plain(printable(question.title)), *diffs],
     )

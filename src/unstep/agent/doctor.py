@@ -40,10 +40,7 @@ async def _model(chosen: SessionModel) -> tuple[bool, str]:
 async def _store(project: Project) -> tuple[bool, str]:
     store = project.store
     if problems := await asyncio.to_thread(store.check):
-        return (
-            False,
-            f"{store.path}: {problems[0]} If it is beyond repair, `agent gc --all` erases it.",
-        )
+        return (False, f"{store.path}: {problems[0]} If it is beyond repair, `agent gc --all` erases it.")
     limit = size(project.settings.snapshots.max_store_gb * 2**30)
     return True, f"{store.path}: {size(await asyncio.to_thread(store.size))} of at most {limit}."
 

@@ -15,20 +15,10 @@ from unstep.agent.tools import build_toolbox, latest_todos
 from unstep.config.instructions import project_instructions
 from unstep.config.settings import McpServer
 from unstep.config.skills import find_skills
+from unstep.core import events
 from unstep.core.approval import Answer, Approver, Question
 from unstep.core.changes import Changes, RestoreReport
 from unstep.core.errors import LimitReached, NothingToDo, UnstepError, UsageError
-from unstep.core.events import (
-    Emit,
-    Noticed,
-    Restored,
-    Steered,
-    StepFinished,
-    Todo,
-    TurnFinished,
-    TurnOutcome,
-    TurnStarted,
-)
 from unstep.core.messages import Image, Text, UserMessage
 from unstep.core.options import NEWEST, Mode, Options
 from unstep.core.text import counted
@@ -60,7 +50,7 @@ Attach = Callable[[Workspace], Sequence[Text | Image]]  # blocks on the disk
 @asynccontextmanager
 async def open_session(
     options: Options,
-    emit: Emit,
+    emit: events.Emit,
     approver: Approver | None = None,
     *,
     servers: Mapping[str, McpServer] | None = None,
@@ -140,18 +130,18 @@ class Session:
                     f"The project is all of {self.project.root}, your home folder included. Undo covers what fits its "
                     "budget, and the first snapshot may take a while. To work in a smaller folder, use -C."
                 )
-                self._emit(Noticed(text=text, level="warning"))
+                self._emit(events.Noticed(text=text, level="warning"))
             await self.history.refresh()
             self.history.name_uncovered(await self.history.snapshotter.capture(PROJECT, quietly=True))
         except UnstepError as error:
-            self._emit(Noticed(text=str(error), level="warning"))
+            self._emit(events.Noticed(text=str(error), level="warning"))
 
     async def _describe_environment(self) -> str:
         earlier = self.log.timeline.configured
         return earlier.situation if earlier else await environment_prompt(self.project.root)
 
     @property
-    def todos(self) -> tuple[Todo, ...]:
+    def todos(self) -> tuple[events.Todo, ...]:
         return latest_todos(self.conversation)
 
     @property
@@ -162,7 +152,7 @@ class Session:
     def mode(self, mode: Mode) -> None:
         if mode in ("plan", "review") and mode != self._gate.mode:
             for job in self.workspace.jobs.still_writing():  # a job keeps the freedom that it started with
-                self._emit(Noticed(text=f"{job[0].upper()}{job[1:]}.", level="warning"))
+                self._emit(events.Noticed(text=f"{job[0].upper()}{job[1:]}.", level="warning"))
         self._gate.mode = mode
 
     async def use_model(self, name: str, base_url: str | None = None) -> None:
@@ -196,7 +186,7 @@ class Session:
 
     async def prompt(
         self, text: str, *, piped: str = "", expansion: str = "", more: Attach | None = None
-    ) -> TurnFinished:
+    ) -> events.TurnFinished:
         """One turn. `piped` follows `text`, and a custom command's `expansion` replaces it.
 
         The user typed neither, so only `text` attaches files by `@`.
@@ -215,7 +205,7 @@ class Session:
         await self.executor.choose_tree(Caller(workspace, self.log.timeline.last_turn + new_turn))
         return await asyncio.to_thread(lambda: (*attach(text, workspace), *(more(workspace) if more else ())))
 
-    async def _answer(self, text: str, parts: tuple[Text | Image, ...], *, piped: bool) -> TurnFinished:
+    async def _answer(self, text: str, parts: tuple[Text | Image, ...], *, piped: bool) -> events.TurnFinished:
         """`text` is how the prompt is listed, and `parts` is what the model gets."""
         self.history.recorder.own()
         with turn_lock(self.project.sessions_folder, self.id):
@@ -226,10 +216,10 @@ class Session:
             prompt = PromptEntry(turn=0, text=text, piped=piped, message=UserMessage(parts=parts))
             return await self._run_turn(self.history.recorder.begin_turn(prompt).turn, text)
 
-    async def _run_turn(self, turn: int, text: str) -> TurnFinished:
+    async def _run_turn(self, turn: int, text: str) -> events.TurnFinished:
         self._marks.start(self._mark(turn))
-        self._emit(TurnStarted(session=self.id, turn=turn, prompt=text))
-        outcome: TurnOutcome = "interrupted"
+        self._emit(events.TurnStarted(session=self.id, turn=turn, prompt=text))
+        outcome: events.TurnOutcome = "interrupted"
         answer = error = ""
         try:
             with self.model.limits.turn():
@@ -237,7 +227,7 @@ class Session:
         except UnstepError as problem:
             error, outcome = str(problem), "limit" if isinstance(problem, LimitReached) else "failed"
         finally:
-            finished = TurnFinished(
+            finished = events.TurnFinished(
                 turn=turn, outcome=outcome, answer=answer, error=error, denied_steps=self.model.limits.denied
             )
             self._emit(finished)
@@ -298,10 +288,10 @@ class Session:
             self._gate.note_named_hosts(text)
             self.log.append(NoteEntry(message=UserMessage(parts=(Text(text=text), *attached)), typed=text))
             del self._steering[:1]
-            self._emit(Steered(text=text))
+            self._emit(events.Steered(text=text))
         return steered
 
-    async def run_command(self, command: str) -> StepFinished:
+    async def run_command(self, command: str) -> events.StepFinished:
         return await self.executor.run_own(
             Bash(command=command, timeout=LONGEST_SECONDS, background=False, unsandboxed=False)
         )
@@ -319,7 +309,7 @@ class Session:
         said = f"A summary stands in for {counted(count, 'message')}. No file changed."
         return RestoreReport(kind="summarize", subject=what, applied=True, conversation=said)
 
-    async def retry(self, model: str | None = None) -> TurnFinished | RestoreReport:
+    async def retry(self, model: str | None = None) -> events.TurnFinished | RestoreReport:
         """Rewind the last turn and run it again."""
         last = next((entry for entry in reversed(self.log.branch) if entry.type == "prompted" and entry.message), None)
         if last is None or last.message is None:
@@ -330,7 +320,7 @@ class Session:
         report = await self.history.take_back_turn(last)
         if report.conflicts:
             return report
-        self._emit(Restored(report=report.model_copy(update={"prompt": ""})))
+        self._emit(events.Restored(report=report.model_copy(update={"prompt": ""})))
         return await self._answer(last.text, last.message.parts, piped=last.piped)
 
     async def close(self) -> None:

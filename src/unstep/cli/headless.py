@@ -7,8 +7,7 @@ import sys
 
 from unstep.agent.session import open_session
 from unstep.cli.printing import remark, say, say_json
-from unstep.cli.progress import EventPrinter
-from unstep.cli.signals import run_interruptibly
+from unstep.cli.progress import EventPrinter, run_interruptibly
 from unstep.core.errors import HELD_BACK, UnstepError, UsageError
 from unstep.core.events import Event
 from unstep.core.options import PICK, Options

@@ -36,7 +36,7 @@ def _dispatch(words: Sequence[str]) -> int:
     command, arguments = parse(words)
     options = options_from(arguments)
     if command:
-        from unstep.cli.signals import run_interruptibly
+        from unstep.cli.progress import run_interruptibly
 
         function = getattr(import_module(f"unstep.cli.{command.module}"), command.grammar.name)
         return run_interruptibly(function(arguments, options))

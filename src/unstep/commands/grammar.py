@@ -1,9 +1,10 @@
-"""What may follow a command's name, after `agent` or after a slash. Imports nothing heavy: start-up uses it."""
+"""Which command a line names, and what may follow the name. Imports nothing heavy: start-up uses it."""
 
 import argparse
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from unstep.core.errors import UsageError
@@ -141,3 +142,19 @@ COMPACT = Grammar("compact", "Summarize the conversation to free context", [opti
 MODEL = Grammar("model", "Show the model, or switch to another", [optional("name")])
 TRUST = Grammar("trust", "Let this project's own settings take full effect", [flag("--revoke", "stop trusting them")])
 DOCTOR = Grammar("doctor", "Check the model, the store, coverage and the sandbox")
+
+
+def split_command(text: str, known: Collection[str]) -> tuple[str, str]:
+    """The command's name with its slash, and the rest. It is empty for a prompt, even one that starts with a path."""
+    match = re.fullmatch(r"\s*(/\S+)\s*(.*)", text, re.DOTALL)
+    if match and (match[1] in known or (re.fullmatch(r"/[\w:-]+", match[1]) and not os.path.lexists(match[1]))):
+        return match[1], match[2]
+    return "", text
+
+
+def unknown_command(name: str, known: Collection[str], hint: str) -> UsageError:
+    import difflib
+
+    near = [other for other in known if other.startswith(name)] or difflib.get_close_matches(name, known, n=1)
+    hint = f"Did you mean {' or '.join(near[:3])}?" if near else hint
+    return UsageError(f"There is no command {one_line(name, 40)}.", hint=hint)

@@ -75,10 +75,7 @@ class Project:
         try:
             make_private(self.folder)
         except OSError as error:
-            raise SnapshotError(
-                f"Cannot create {self.folder}: {error.strerror}.",
-                hint=STATE_FOLDER_HINT,
-            ) from error
+            raise SnapshotError(f"Cannot create {self.folder}: {error.strerror}.", hint=STATE_FOLDER_HINT) from error
         with suppress(OSError):
             make_private(config_folder())  # the sandbox can protect only what exists
 

@@ -190,8 +190,7 @@ def _first_with_key() -> Provider:
         return found[0]
     variables = ", ".join(provider.key_variables[0] for provider in HOSTED)
     raise NoModel(
-        "No model is set up.",
-        hint=f"Run `agent` to choose one, give --model PROVIDER/NAME, or set one of {variables}.",
+        "No model is set up.", hint=f"Run `agent` to choose one, give --model PROVIDER/NAME, or set one of {variables}."
     )
 
 

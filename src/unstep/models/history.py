@@ -7,16 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 
-from unstep.core.messages import (
-    AssistantMessage,
-    Image,
-    Message,
-    Reasoning,
-    Text,
-    ToolCall,
-    ToolResult,
-    UserMessage,
-)
+from unstep.core.messages import AssistantMessage, Image, Message, Reasoning, Text, ToolCall, ToolResult, UserMessage
 from unstep.models.loose_json import parsed_object
 from unstep.models.quirks import ServerQuirks
 

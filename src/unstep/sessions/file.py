@@ -109,8 +109,7 @@ class SessionFile(Log):
                 yield
         except OSError as error:
             raise SessionError(
-                f"Cannot save the session in {self.path.parent}: {error.strerror}.",
-                hint=STATE_FOLDER_HINT,
+                f"Cannot save the session in {self.path.parent}: {error.strerror}.", hint=STATE_FOLDER_HINT
             ) from error
 
     def fork(self) -> "SessionFile":

@@ -29,8 +29,7 @@ class SessionLock:
             return self._lock.acquire(timeout)
         except OSError as error:
             raise SessionError(
-                f"Cannot write to {self._path.parent}: {error.strerror}.",
-                hint=STATE_FOLDER_HINT,
+                f"Cannot write to {self._path.parent}: {error.strerror}.", hint=STATE_FOLDER_HINT
             ) from error
 
     def beat_while(self, busy: Callable[[], bool]) -> None:

@@ -6,22 +6,7 @@ from unstep.core.changes import Changes
 from unstep.core.events import Category, StepOutcome
 from unstep.core.messages import Usage
 from unstep.core.reports import step_name
-from unstep.sessions.entries import (
-    Actor,
-    ChangedPaths,
-    ConfigEntry,
-    LogEntry,
-    Place,
-    PromptEntry,
-    ReplyEntry,
-    RestoreEntry,
-    Span,
-    StepEndEntry,
-    StepStartEntry,
-    SummaryEntry,
-    UndoState,
-    UsageEntry,
-)
+from unstep.sessions import entries
 
 # For steps that were stored before they had a category.
 _CATEGORIES: dict[str, Category] = {
@@ -42,16 +27,16 @@ class StepRecord:
     title: str
     time: float
     entry_id: int  # the entry to rewind to
-    actor: Actor
+    actor: entries.Actor
     helper: int | None
-    began: tuple[Span, ...]
+    began: tuple[entries.Span, ...]
     writes: bool
     starts_job: bool
     irreversible: tuple[str, ...]
-    touched: ChangedPaths
-    reversal: UndoState
+    touched: entries.ChangedPaths
+    reversal: entries.UndoState
     outcome: StepOutcome | None = None  # None while it runs
-    spans: tuple[Span, ...] = ()
+    spans: tuple[entries.Span, ...] = ()
 
     @property
     def name(self) -> str:
@@ -74,9 +59,9 @@ class StepRecord:
         return bool(self.spans) and not self.undone
 
     @property
-    def whole_spans(self) -> list[Span]:
+    def whole_spans(self) -> list[entries.Span]:
         """One span for each place. A step has more where another session's step ran in the middle of it."""
-        whole: dict[Place, Span] = {}
+        whole: dict[entries.Place, entries.Span] = {}
         for span in self.spans:
             whole[span.place] = whole.get(span.place, span).model_copy(update={"after": span.after})
         return list(whole.values())
@@ -97,38 +82,38 @@ class Timeline:
 
     steps: dict[int, StepRecord] = field(default_factory=dict)  # in the order in which they ran
     open_steps: set[int] = field(default_factory=set)
-    prompts: dict[int, PromptEntry] = field(default_factory=dict)
-    restores: list[RestoreEntry] = field(default_factory=list)
-    redoable: list[RestoreEntry | SummaryEntry] = field(default_factory=list)
-    configured: ConfigEntry | None = None
+    prompts: dict[int, entries.PromptEntry] = field(default_factory=dict)
+    restores: list[entries.RestoreEntry] = field(default_factory=list)
+    redoable: list[entries.RestoreEntry | entries.SummaryEntry] = field(default_factory=list)
+    configured: entries.ConfigEntry | None = None
     spending: list[tuple[str, Usage]] = field(default_factory=list)
     last_turn: int = 0
     last_step: int = 0
-    _untouched: ChangedPaths = field(default_factory=ChangedPaths)
-    _applied: UndoState = field(default_factory=UndoState)
+    _untouched: entries.ChangedPaths = field(default_factory=entries.ChangedPaths)
+    _applied: entries.UndoState = field(default_factory=entries.UndoState)
 
-    def add(self, entry: LogEntry) -> None:
+    def add(self, entry: entries.LogEntry) -> None:
         match entry:
-            case PromptEntry():
+            case entries.PromptEntry():
                 self.prompts[entry.turn] = entry
                 self.last_turn = max(self.last_turn, entry.turn)
-            case ConfigEntry():
+            case entries.ConfigEntry():
                 self.configured = entry
-            case ReplyEntry():
+            case entries.ReplyEntry():
                 self.spending.append((entry.message.model, entry.message.usage))
-            case UsageEntry():
+            case entries.UsageEntry():
                 self.spending.append((entry.model, entry.usage))
-            case StepStartEntry():
+            case entries.StepStartEntry():
                 self._begin(entry)
-            case StepEndEntry() if step := self.steps.get(entry.step):
+            case entries.StepEndEntry() if step := self.steps.get(entry.step):
                 step.outcome, step.spans, step.touched = entry.outcome, entry.spans, entry.touched
                 self.open_steps.discard(entry.step)
-            case RestoreEntry():
+            case entries.RestoreEntry():
                 self._revert(entry)
-            case SummaryEntry(automatic=False):
+            case entries.SummaryEntry(automatic=False):
                 self.redoable.append(entry)
 
-    def _begin(self, entry: StepStartEntry) -> None:
+    def _begin(self, entry: entries.StepStartEntry) -> None:
         self.last_step = max(self.last_step, entry.step)
         self.open_steps.add(entry.step)
         self.steps[entry.step] = StepRecord(
@@ -149,7 +134,7 @@ class Timeline:
             reversal=self._applied,
         )
 
-    def _revert(self, entry: RestoreEntry) -> None:
+    def _revert(self, entry: entries.RestoreEntry) -> None:
         self.restores.append(entry)
         for number, reversal in entry.reversals.items():
             if number in self.steps:
@@ -163,9 +148,9 @@ class Timeline:
         """A `task` step changes nothing itself: its subagent's steps do."""
         return [step, *(other for other in self.steps.values() if other.helper == step.number)]
 
-    def reversals_before(self, entry_id: int) -> dict[int, UndoState]:
+    def reversals_before(self, entry_id: int) -> dict[int, entries.UndoState]:
         """Each step's state just before that entry. A step that had not run yet counts as undone."""
-        undone = UndoState(whole=True)
+        undone = entries.UndoState(whole=True)
         state = {step.number: self._applied if step.entry_id < entry_id else undone for step in self.steps.values()}
         for restore in self.restores:
             if restore.id < entry_id:

@@ -2,6 +2,8 @@
 
 import codecs
 import logging
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 # Rare enough that a short file which looks like one of these is more likely the commonest, Windows-1252.
@@ -41,3 +43,22 @@ def decode(data: bytes, declared: str | None = None) -> Decoded:
         data[: len(data) - len(found.markup)],
         found.contains_replacement_characters,
     )
+
+
+MAX_WHOLE_BYTES = 32 << 20
+_MAX_LINE = 1 << 20
+
+
+def stream_lines(path: Path) -> Iterator[str] | None:
+    """The lines of a file too large to hold, each cut at a million characters. None if it is binary."""
+    with path.open("rb") as file:
+        head = file.read(_MAX_LINE)
+    return None if is_binary(head) else _stream(path, "utf-16" if head.startswith(codecs.BOM_UTF16) else "utf-8-sig")
+
+
+def _stream(path: Path, encoding: str) -> Iterator[str]:
+    with path.open(encoding=encoding, errors="replace", newline="\n") as text:
+        while line := text.readline(_MAX_LINE):
+            yield line.removesuffix("\n").removesuffix("\r")
+            while line and not line.endswith("\n"):
+                line = text.readline(_MAX_LINE)

@@ -1,7 +1,5 @@
 """The grep tool."""
 
-import shutil
-
 from pydantic import Field
 
 from unstep.core.effects import Effect, Reads
@@ -44,6 +42,5 @@ class Grep(Tool):
             files_only=self.files_only,
             ignored=self.ignored,
             limit=min(self.limit or MAX_MATCHES, MAX_MATCHES),
-            ripgrep=shutil.which("rg", path=step.workspace.env.get("PATH")),
         )
         return await run_search(query)

@@ -11,12 +11,11 @@ from pydantic import Field
 from unstep.core.effects import Effect, Reads
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, one_line, size, split_lines
-from unstep.system.decoding import decode, is_binary
+from unstep.system.decoding import MAX_WHOLE_BYTES, decode, is_binary, stream_lines
 from unstep.system.tasks import in_thread
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.changing import digest
 from unstep.tools.files.images import as_image, media_type
-from unstep.tools.files.lines import MAX_WHOLE_BYTES, stream_lines
 from unstep.tools.files.location import Location, PathText, explained, locate, missing, regular_size
 from unstep.tools.workspace import Workspace
 

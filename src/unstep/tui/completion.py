@@ -32,8 +32,7 @@ def _entries(folder: Path) -> list[tuple[str, bool]]:
 
 def _files_below(folder: Path) -> list[str]:
     """Those that git does not ignore. Shallow ones are listed first, so that a huge tree loses only deep files."""
-    from unstep.tools.search.query import Query
-    from unstep.tools.search.walk import Walk
+    from unstep.tools.search.walk import Query, Walk
 
     folder = folder.resolve()
     if not folder.is_dir():  # a step may have removed it

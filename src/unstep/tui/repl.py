@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from unstep import __version__
 from unstep.agent.session import Session, open_session
-from unstep.commands.slash import unknown_command
+from unstep.commands.grammar import unknown_command
 from unstep.config.commands import CustomCommand, find_commands
 from unstep.core import events
 from unstep.core.approval import Answer, Question

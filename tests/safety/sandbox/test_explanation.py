@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from unstep.safety.sandbox.explanation import READ_ONLY, explanation
-from unstep.safety.sandbox.policy import Policy
+from unstep.safety.sandbox.policy import READ_ONLY, Policy, explanation
 
 
 def explain(output, **policy):

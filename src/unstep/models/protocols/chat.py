@@ -3,25 +3,49 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from unstep.core.messages import (
-    AssistantMessage,
-    Image,
-    Message,
-    Reasoning,
-    Request,
-    Text,
-    ToolCall,
-    ToolResult,
-    Usage,
-)
+from unstep.core.messages import AssistantMessage, Image, Message, Reasoning, Request, Text, ToolCall, ToolResult, Usage
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
 from unstep.models.loose_json import Json, amount, count, mapping, mappings, parsed_object, string
 from unstep.models.partial_reply import PartialReply, Piece, PieceKind, Stop
 from unstep.models.protocols.base import Exchange, data_url
-from unstep.models.protocols.think_tags import ThinkTags
 from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import DONE, WHOLE
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+class ThinkTags:
+    """Splits streamed text into reasoning and answer."""
+
+    def __init__(self) -> None:
+        self._awaited = _OPEN  # empty once the answer has begun
+        self._held = ""
+
+    def feed(self, text: str) -> Iterator[tuple[bool, str]]:
+        """Pieces of the text, each with whether it is reasoning. Holds back what may be half a tag."""
+        text, self._held = self._held + text, ""
+        if self._awaited == _OPEN:
+            if text.lstrip().startswith(_OPEN):
+                text, self._awaited = text.lstrip().removeprefix(_OPEN), _CLOSE
+            elif _OPEN.startswith(text.lstrip()):
+                self._held = text
+                return
+            else:
+                self._awaited = ""
+        if self._awaited == _CLOSE:
+            thought, closed, text = text.partition(_CLOSE)
+            if closed:
+                text, self._awaited = text.lstrip("\n"), ""
+            elif "<" in thought and _CLOSE.startswith(tail := thought[thought.rindex("<") :]):
+                thought, self._held = thought.removesuffix(tail), tail
+            yield True, thought
+        yield False, text
+
+    def finish(self) -> Iterator[tuple[bool, str]]:
+        held, self._held = self._held, ""
+        yield self._awaited == _CLOSE, held if held.strip() else ""
+
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from unstep.core.approval import Score
 from unstep.safety import known_paths
 from unstep.safety.risk.disk import MAX_ENTRIES, Disk, is_pattern, real, within
-from unstep.safety.risk.findings import Finding, ScoringContext
-from unstep.safety.risk.unknowns import is_exact, shown
+from unstep.safety.risk.findings import Finding, ScoringContext, is_exact, shown
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/.*)$|/proc/self/fd/")
 _DISK_DEVICE = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop|k?mem$)|/proc/sysrq-trigger")

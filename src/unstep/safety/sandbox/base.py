@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable
 
 from unstep.core.launch import Confine, Launch
-from unstep.safety.sandbox.explanation import explanation
-from unstep.safety.sandbox.policy import Policy
+from unstep.safety.sandbox.policy import Policy, explanation
 
 Warn = Callable[[str], None]  # a warning for the user; may be called from any thread
 

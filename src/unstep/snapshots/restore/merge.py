@@ -19,12 +19,7 @@ class Merge:
     """In each method `source`, `target` and `current` are one path's entries in the three trees."""
 
     def __init__(
-        self,
-        trees: Trees,
-        snapshots: tuple[Snapshot, Snapshot, Snapshot],
-        only: PathSet,
-        skip: PathSet,
-        force: bool,
+        self, trees: Trees, snapshots: tuple[Snapshot, Snapshot, Snapshot], only: PathSet, skip: PathSet, force: bool
     ) -> None:
         self._trees, self._snapshots, self._only, self._skip, self._force = trees, snapshots, only, skip, force
         self._portable = len({snapshot.folder for snapshot in snapshots}) > 1

@@ -8,10 +8,10 @@ from unstep.core.changes import FileDiff
 from unstep.core.effects import Effect, Writes
 from unstep.core.errors import ToolError
 from unstep.core.text import size
+from unstep.system.decoding import MAX_WHOLE_BYTES
 from unstep.system.diff import unified_hunks
 from unstep.system.tasks import in_thread
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.files.lines import MAX_WHOLE_BYTES
 from unstep.tools.files.location import Location, PathText, explained, locate, regular_size, shown
 from unstep.tools.files.saving import create, overwrite
 from unstep.tools.workspace import Workspace

@@ -7,7 +7,7 @@ import sys
 from unstep.core.errors import ToolError
 from unstep.tools.search.contents import find_lines
 from unstep.tools.search.names import find_names
-from unstep.tools.search.query import TIME_LIMIT, Query
+from unstep.tools.search.walk import TIME_LIMIT, Query
 
 
 def main() -> None:

@@ -8,12 +8,9 @@ from pathlib import Path
 
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line, split_lines
-from unstep.system.decoding import decode, is_binary
-from unstep.tools.files.lines import MAX_WHOLE_BYTES, stream_lines
+from unstep.system.decoding import MAX_WHOLE_BYTES, decode, is_binary, stream_lines
 from unstep.tools.search.names import IGNORED_HINT, glob_matcher
-from unstep.tools.search.query import Query
-from unstep.tools.search.ripgrep_filter import prefiltered
-from unstep.tools.search.walk import Walk
+from unstep.tools.search.walk import Query, Walk
 
 MAX_CHARACTERS = 30_000
 _MAX_WIDTH = 300
@@ -40,7 +37,7 @@ def find_lines(query: Query) -> str:
     walk = Walk(query)
     rows: list[str] = []
     matches = used = 0
-    for path, name in _files(walk, regex, query):
+    for path, name in _files(walk, query):
         for row, is_match in _rows(path, one_line(name), regex, query):
             matches += is_match
             used += len(row)
@@ -63,7 +60,7 @@ def _compiled(query: Query) -> re.Pattern[str]:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.", hint=hint) from None
 
 
-def _files(walk: Walk, regex: re.Pattern[str], query: Query) -> Iterator[tuple[str, str]]:
+def _files(walk: Walk, query: Query) -> Iterator[tuple[str, str]]:
     """Each file's path on disk, and its name for the model."""
     if not os.path.isdir(query.base):
         return iter([(query.base, query.prefix)])
@@ -73,7 +70,7 @@ def _files(walk: Walk, regex: re.Pattern[str], query: Query) -> Iterator[tuple[s
         matches = glob_matcher([_at_any_depth(glob) for glob in re.split(r",(?![^{]*\})", query.glob) if glob.strip()])
         negative = query.glob.startswith("!")
         paths = (path for path in paths if matches(path) or (not negative and matches(query.prefix + path)))
-    return ((path, query.prefix + path) for path in prefiltered(paths, regex.pattern, query))
+    return ((path, query.prefix + path) for path in paths)
 
 
 def _at_any_depth(glob: str) -> str:

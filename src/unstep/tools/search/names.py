@@ -6,8 +6,7 @@ from collections.abc import Callable
 from wcmatch import glob
 
 from unstep.core.text import one_line
-from unstep.tools.search.query import Query
-from unstep.tools.search.walk import Walk
+from unstep.tools.search.walk import Query, Walk
 
 IGNORED_HINT = " Git-ignored files were left out; set ignored to include them."
 _FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX | glob.NEGATE | glob.NEGATEALL

@@ -14,7 +14,7 @@ from unstep.core.text import one_line
 from unstep.system.folders import config_folder, state_folder
 from unstep.tools.base import Output
 from unstep.tools.files.location import explained, locate, missing, regular_size, shown
-from unstep.tools.search.query import TIME_LIMIT, Query
+from unstep.tools.search.walk import TIME_LIMIT, Query
 from unstep.tools.workspace import Workspace
 
 

@@ -1,4 +1,4 @@
-"""Lists what a search covers, in a fixed order."""
+"""What the search process is asked, and what that covers, in a fixed order. Imports nothing heavy."""
 
 import os
 import re
@@ -6,10 +6,30 @@ from collections.abc import Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.core.paths import join
 from unstep.system.gitignore import IgnoreRules
-from unstep.tools.search.query import Query
+
+TIME_LIMIT = 60
+
+
+class Query(NamedTuple):
+    """One grep or glob."""
+
+    base: str  # the file or folder to search, on disk
+    top: str  # the outermost folder whose ignore rules count: the project, or else `base`
+    prefix: str  # what the model calls `base`
+    off_limits: list[str]  # paths that are passed over when met on the way
+    outside: bool = False  # of the project
+    glob: str = ""
+    ignored: bool = False
+    regex: str | None = None  # None to list names only
+    ignore_case: bool = False
+    context: int = 0
+    files_only: bool = False
+    limit: int = 200
+
 
 _HISTORY = {".git", ".hg", ".svn", ".jj"}
 _KEY_FILE = re.compile(r"\.env(\..*)?|id_(rsa|dsa|ecdsa|ed25519)\w*|.*\.(pem|key|p12|pfx)|\.?credentials(\.\w+)?")

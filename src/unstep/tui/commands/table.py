@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unstep.commands import grammar
 from unstep.commands import history as commands
-from unstep.commands.grammar import Grammar, flag, number, optional
-from unstep.commands.slash import split_command, unknown_command
+from unstep.commands.grammar import Grammar, flag, number, optional, split_command, unknown_command
 from unstep.core.options import MODES
 from unstep.tui.commands import attempts, history, models, review, rewind, sessions, setup
 from unstep.tui.commands.restoring import restore_by

@@ -10,11 +10,20 @@ from typing import TYPE_CHECKING
 
 from unstep.core.approval import Score
 from unstep.safety.risk.disk import MAX_PATH
-from unstep.safety.risk.findings import Access, Finding, Findings, Unreadable
+from unstep.safety.risk.findings import (
+    DOWNLOADED,
+    UNKNOWN,
+    Access,
+    Finding,
+    Findings,
+    Unreadable,
+    is_exact,
+    is_unknown,
+    shown,
+)
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.rules import ProgramRule, rule_for, vocabulary
 from unstep.safety.risk.shell.state import ShellState
-from unstep.safety.risk.unknowns import DOWNLOADED, UNKNOWN, is_exact, is_unknown, shown
 
 if TYPE_CHECKING:
     from unstep.safety.risk.shell.interpreter import Interpreter

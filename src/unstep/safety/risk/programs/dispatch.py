@@ -5,10 +5,10 @@ from importlib import import_module
 
 from unstep.core.approval import Score
 from unstep.safety.risk.disk import is_pattern, within
+from unstep.safety.risk.findings import DOWNLOADED, is_exact
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import judge
-from unstep.safety.risk.unknowns import DOWNLOADED, is_exact
 
 _INSTALLED = re.compile(r"/(node_modules|\.?venv|vendor|\.tox)/")
 

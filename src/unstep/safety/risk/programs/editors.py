@@ -2,9 +2,9 @@
 
 import re
 
+from unstep.safety.risk.findings import UNKNOWN, is_unknown
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import pieces_of
-from unstep.safety.risk.unknowns import UNKNOWN, is_unknown
 
 _SED_SUBSTITUTION = re.compile(r"s([^\w\s\\])(?:\\.|(?!\1)[^\\])*\1(?:\\.|(?!\1)[^\\])*\1[gpiImM\d]*", re.S)
 _SED_ADDRESS = re.compile(r"/(?:\\.|[^/\\\n])*/I?")

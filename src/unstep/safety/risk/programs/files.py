@@ -4,10 +4,10 @@ import posixpath
 import re
 
 from unstep.core.approval import Score
+from unstep.safety.risk.findings import DOWNLOADED, NAME, is_exact, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import is_dry_run, judge
-from unstep.safety.risk.unknowns import DOWNLOADED, NAME, is_exact, is_unknown
 
 _REMOTE = re.compile(r"[^/]+:")
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
+from unstep.safety.risk.findings import NAME, UNKNOWN
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
-from unstep.safety.risk.unknowns import NAME, UNKNOWN
 
 _RUNNING = ("-exec", "-execdir", "-ok", "-okdir")
 _FD_RUNNING = ("-x", "--exec", "-X", "--exec-batch")

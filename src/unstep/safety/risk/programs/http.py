@@ -1,4 +1,4 @@
-"""HTTP clients: a download runs, and a request that sends something asks."""
+"""HTTP clients and those of object stores: a download runs, and a request that sends something asks."""
 
 import json
 import posixpath
@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from unstep.core.approval import Score
 from unstep.safety.risk.addresses import Address, address_of
-from unstep.safety.risk.findings import Access
+from unstep.safety.risk.findings import DOWNLOADED, NAME, Access, is_exact, is_unknown
 from unstep.safety.risk.programs.call import Call
-from unstep.safety.risk.programs.judging import judge
-from unstep.safety.risk.unknowns import DOWNLOADED, NAME, is_exact
+from unstep.safety.risk.programs.judging import is_dry_run, judge
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND")
 _CURL_DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
@@ -144,3 +143,20 @@ def _save(call: Call, paths: Sequence[str]) -> str:
         call.write(path)
         call.disk.remember(call.state.path(path), DOWNLOADED)
     return "" if paths and "/dev/stdout" not in paths else DOWNLOADED
+
+
+_REMOTE = re.compile(r"[\w-]+:")
+
+
+def storage(call: Call) -> str | None:
+    """The rule's `copies` gives the subcommands whose last operand is the destination."""
+    arguments = call.arguments
+    pattern = call.rule.fitting("copies", arguments)
+    *sources, target = arguments.operands[len(pattern.words) if pattern else 0 :] or [""]
+    downloading = any(map(_REMOTE.match, sources)) and not any(map(_REMOTE.match, (target, *sources[1:2])))
+    if not pattern or not downloading or is_unknown(target[:1]) or is_dry_run(call, arguments):
+        return judge(call)
+    call.note(Score.UNDOABLE, f"{call.name} downloads", network=True)
+    if target != "-":
+        call.write(target, tree=arguments.has("--delete", "-d") or arguments.operands[0] == "sync")
+    return DOWNLOADED

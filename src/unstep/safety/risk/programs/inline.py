@@ -8,10 +8,9 @@ import shlex
 
 from unstep.core.approval import Score
 from unstep.safety.risk.disk import MAX_FILE_BYTES
-from unstep.safety.risk.findings import Unreadable
+from unstep.safety.risk.findings import NAME, UNKNOWN, Unreadable
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.sql import changes_data
-from unstep.safety.risk.unknowns import NAME, UNKNOWN
 
 _STRING = re.compile(
     r'"""(.*?)"""|\'\'\'(.*?)\'\'\'|"((?:\\.|[^"\\\n])*)"|\'((?:\\.|[^\'\\\n])*)\'|`((?:\\.|[^`\\])*)`|(?<!\S)#[^\n]*',

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from unstep.core.approval import Score
+from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, is_exact, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown, plainly_irreversible, verb_of
 from unstep.safety.risk.programs.rules import LEVELS, vocabulary
-from unstep.safety.risk.unknowns import DOWNLOADED, NAME, UNKNOWN, is_exact, is_unknown
 
 _ACTION = re.compile(r"[a-zA-Z][a-zA-Z:._-]*\d?")  # no path, id or token
 _OPEN_ENDED = (" run", " exec", " ssh", " shell", " console", " query")  # these can be asked to do anything

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unstep.core.approval import Score
+from unstep.safety.risk.findings import UNKNOWN
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
-from unstep.safety.risk.unknowns import UNKNOWN
 
 _RECIPE = re.compile(r"^@?([\w-]+)((?: +[^:\n]*)?):(?!=)([^\n#]*).*\n?((?:[ \t]+.*\n?|\n)*)", re.M)
 _VARIABLE = re.compile(r"^(?:export +)?([\w-]+) *:= *(.*)", re.M)

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 
 from unstep.core.approval import Score
-from unstep.safety.risk.findings import Unreadable
+from unstep.safety.risk.findings import NAME, UNKNOWN, Unreadable, is_exact
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
-from unstep.safety.risk.unknowns import NAME, UNKNOWN, is_exact
 
 _FILES = ("GNUmakefile", "makefile", "Makefile")
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*(\?|\+|!|:{1,3})?=\s*(.*)")

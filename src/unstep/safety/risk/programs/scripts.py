@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from unstep.safety.risk.findings import DOWNLOADED, UNKNOWN, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.rules import rule_for
-from unstep.safety.risk.unknowns import DOWNLOADED, UNKNOWN, is_unknown
 
 _SHELL_LINE = re.compile(r"#!.*\b(ba|da|z|k|a)?sh\b")
 _PACKAGE_PROGRAM = re.compile(r"node_modules/(?:\.bin/)?([^/]+)")

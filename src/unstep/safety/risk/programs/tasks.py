@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from unstep.safety.risk.findings import UNKNOWN
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import is_dry_run, judge
 from unstep.safety.risk.programs.scripts import interpreter
-from unstep.safety.risk.unknowns import UNKNOWN
 
 _TASKFILES = ("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml")
 

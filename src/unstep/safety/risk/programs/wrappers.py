@@ -4,13 +4,12 @@ import shlex
 from collections.abc import Sequence
 
 from unstep.core.approval import Score
-from unstep.safety.risk.findings import Finding
+from unstep.safety.risk.findings import UNKNOWN, Finding
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.rules import rule_for
-from unstep.safety.risk.unknowns import UNKNOWN
 
 _EXEC_VALUED = "-e --env -u --user -w --workdir -c --container --env-file --index"
 _RUN_VALUED = """

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from unstep.core.approval import Score
+from unstep.safety.risk.findings import NAME, OWN_JOB, SPLIT, UNKNOWN, is_exact, is_unknown
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.shell.words import unescape
-from unstep.safety.risk.unknowns import NAME, OWN_JOB, SPLIT, UNKNOWN, is_exact, is_unknown
 
 _FORMAT = re.compile(r"%[-+ #0-9.]*[a-zA-Z]")
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase, translate
 
-from unstep.safety.risk.findings import Unreadable
+from unstep.safety.risk.findings import NAME, OWN_JOB, SPLIT, UNKNOWN, Unreadable, is_exact, is_unknown
 from unstep.safety.risk.shell.state import ShellState
 from unstep.safety.risk.shell.tokens import Arithmetic, Array, Parameter, Part, PlainText, Substitution, Word
-from unstep.safety.risk.unknowns import NAME, OWN_JOB, SPLIT, UNKNOWN, is_exact, is_unknown
 
 _MOST_FIELDS = 1024
 _MOST_CHARACTERS = 1 << 20

@@ -10,7 +10,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from unstep.core.approval import Score
-from unstep.safety.risk.findings import CommandWords, Finding, Findings, Unreadable
+from unstep.safety.risk.findings import SPLIT, UNKNOWN, CommandWords, Finding, Findings, Unreadable, is_exact
 from unstep.safety.risk.path_rules import PathRules
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.dispatch import dispatch
@@ -20,7 +20,6 @@ from unstep.safety.risk.shell.state import ShellState
 from unstep.safety.risk.shell.syntax import parse, read_script, token_at
 from unstep.safety.risk.shell.tokens import Parameter, PlainText, Redirect, Skeleton, Substitution, Token, Word, plain
 from unstep.safety.risk.shell.words import NO_PARSE
-from unstep.safety.risk.unknowns import SPLIT, UNKNOWN, is_exact
 
 MAX_CHARACTERS = 1 << 20
 MAX_COMMANDS = 5000

@@ -7,8 +7,8 @@ from typing import Self
 from tree_sitter import Node
 
 from unstep.safety.risk.disk import is_absolute
+from unstep.safety.risk.findings import UNKNOWN, is_unknown
 from unstep.safety.risk.shell.tokens import Skeleton
-from unstep.safety.risk.unknowns import UNKNOWN, is_unknown
 
 
 class ShellState:

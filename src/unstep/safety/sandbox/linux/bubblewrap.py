@@ -18,7 +18,6 @@ assert sys.platform == "linux"
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable, Warn
-from unstep.safety.sandbox.explanation import READ_ONLY
 from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
 from unstep.safety.sandbox.linux import kernel
@@ -32,7 +31,7 @@ from unstep.safety.sandbox.linux.host import (
 )
 from unstep.safety.sandbox.linux.network import PrivateNetwork
 from unstep.safety.sandbox.linux.sockets import JobSockets, named_sockets
-from unstep.safety.sandbox.policy import Policy
+from unstep.safety.sandbox.policy import READ_ONLY, Policy
 
 # A socket that was mounted into a container is missing from the kernel's list there.
 _MOUNTED_SOCKETS = ("/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock")

@@ -14,14 +14,13 @@ assert sys.platform == "linux"
 
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
-from unstep.safety.sandbox.explanation import DENIED, READ_ONLY
 from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.guard import Guard
 from unstep.safety.sandbox.linux.host import accelerators, confined_environment, kernel_program, kernel_setting, trial
 from unstep.safety.sandbox.linux.sockets import JobSockets, listeners
-from unstep.safety.sandbox.policy import Policy
+from unstep.safety.sandbox.policy import DENIED, READ_ONLY, Policy
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts")
 
