@@ -56,7 +56,8 @@ class Loop:
             reply = await self.conversation.ask()
             cut_replies = cut_replies + 1 if reply.stop == "length" else 0
             if reply.stop == "length" and reply.calls:
-                self._decline(reply.calls, CUT_OFF)
+                for result in (ToolResult(call_id=call.id, text=CUT_OFF, is_error=True) for call in reply.calls):
+                    self.conversation.log.append(ToolResultEntry(result=result))
                 if cut_replies >= MOST_CUT_REPLIES:
                     raise ModelError(
                         "The model keeps hitting its output limit in mid-call.", hint="Ask for less at once."
@@ -78,12 +79,6 @@ class Loop:
         else:
             return
         self.conversation.emit(Noticed(text=remark, level="warning"))
-
-    def _decline(self, calls: Sequence[ToolCall], reason: str) -> None:
-        for call in calls:
-            self.conversation.log.append(
-                ToolResultEntry(result=ToolResult(call_id=call.id, text=reason, is_error=True))
-            )
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         """In order, since a later call may rely on an earlier one, unless their tool says otherwise."""

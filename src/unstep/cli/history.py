@@ -31,11 +31,8 @@ def opened(
     return open_history(project, choose(project, options.session or NEWEST), EventPrinter())
 
 
-def _project(options: Options) -> Project:
-    project = Project.for_history(options.folder)
-    for warning in project.warnings:
-        remark(warning)
-    return project
+def _new_session(project: Project, name: str) -> SessionFile:
+    return project.open_session(None)
 
 
 def _show_report(report: RestoreReport, given: Namespace) -> int:
@@ -117,7 +114,8 @@ async def export(given: Namespace, options: Options) -> int:
 
 
 async def sessions(given: Namespace, options: Options) -> int:
-    found = _project(options).sessions()
+    async with opened(options, _new_session) as history:
+        found = history.project.sessions()
     if given.json:
         say_json([vars(session) for session in found])
         return 0
@@ -131,7 +129,8 @@ async def sessions(given: Namespace, options: Options) -> int:
 
 
 async def store(given: Namespace, options: Options) -> int:
-    sys.stdout.buffer.write(os.fsencode(_project(options).store.path) + b"\n")
+    async with opened(options, _new_session) as history:
+        sys.stdout.buffer.write(os.fsencode(history.project.store.path) + b"\n")
     return 0
 
 
@@ -141,7 +140,7 @@ async def gc(given: Namespace, options: Options) -> int:
         Retention(project).erase_all()
         say_json({"erased": True}) if given.json else say(f"Erased the history of {project.root}.")
         return 0
-    async with opened(options, lambda project, _: project.open_session(None)) as history:
+    async with opened(options, _new_session) as history:
         await history.refresh()
     if not history.project.has_all_settings:
         remark("Until the settings can be read, every session is kept.")

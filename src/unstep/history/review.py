@@ -93,7 +93,12 @@ class Review:
                 if selection is None and not left:
                     stage_base = stage_base.model_copy(update={"base": staged, "behind": {}})
                 else:
-                    taken = {path: span.after for span in spans for path in self._paths(span) if path not in left}
+                    taken = {
+                        path: span.after
+                        for span in spans
+                        for path in self._snapshotter.changes(span).paths
+                        if path not in left
+                    }
                     stage_base = stage_base.model_copy(update={"behind": stage_base.behind | taken})
                 await self._stage.catch_up(stage_base)
             return report
@@ -114,9 +119,6 @@ class Review:
                 )
             return report
 
-    def _paths(self, span: Span) -> tuple[str, ...]:
-        return self._snapshotter.changes(span).paths
-
     async def _select(self, selection: Selection | None, *, keep_chosen: bool) -> tuple[StageBase, str, list[Span]]:
         """The chosen part of the staged work. A file chosen by hunk ends at a snapshot made for the purpose."""
         stage_base = self._stage.base()
@@ -129,7 +131,7 @@ class Review:
         spans = self._stage.spans(stage_base, staged)
         if selection is None:
             return stage_base, staged, spans
-        owners = {path: span for span in spans for path in self._paths(span)}
+        owners = {path: span for span in spans for path in self._snapshotter.changes(span).paths}
         chosen = []
         for name, hunks in selection.items():
             matches = [path for path in owners if is_within(path, [name])]
