@@ -1,1 +1,1 @@
-"""Unstep measured beside shadow git and jj. docs/performance.md has the method."""
+"""Unstep measured beside shadow git and jj. docs/internals/performance.md has the method."""
