@@ -6,6 +6,10 @@ from unstep.core.effects import CallsServer, Fetches, Reads, Runs, Writes
 from unstep.safety.risk.permissions import rule_problem
 
 
+def unconfined(scored, command):
+    return scored.risk(Runs(command, scored.root, unconfined=True))
+
+
 @pytest.mark.parametrize(
     ("first", "same", "graver"),
     [
@@ -107,15 +111,12 @@ def test_hosts_and_server_tools_have_rules(scored):
 
 
 def test_leaving_the_sandbox_needs_a_rule_of_its_own(scored):
-    def unconfined(command):
-        return scored.risk(Runs(command, scored.root, unconfined=True))
-
     scored.rules(allow=("pytest *",))
-    assert unconfined("pytest").ask
-    scored.rules(allow=(*unconfined("ls | wc").allow_rules, "unsandboxed(pytest *)"))
-    assert unconfined("pytest -x").allowed
-    assert unconfined("ls | wc").allowed
-    assert unconfined("pytest -x; ./mystery").ask
+    assert unconfined(scored, "pytest").ask
+    scored.rules(allow=(*unconfined(scored, "ls | wc").allow_rules, "unsandboxed(pytest *)"))
+    assert unconfined(scored, "pytest -x").allowed
+    assert unconfined(scored, "ls | wc").allowed
+    assert unconfined(scored, "pytest -x; ./mystery").ask
 
 
 def test_a_malformed_rule_is_named_and_matches_nothing(scored):
@@ -123,3 +124,71 @@ def test_a_malformed_rule_is_named_and_matches_nothing(scored):
     assert scored.asks("git push")
     assert "nope(x)" in rule_problem("nope(x)")
     assert rule_problem("git push") == ""
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("pytest tests/a.py 2>&1 | tail -20", "pytest"),
+        ("cd src && A=1 timeout 60 uv run pytest -k a | grep -v b | tail -8", "pytest"),
+        ("mkdir -p out; python -m pytest > out/log", "pytest"),
+        ("bash -c 'go test -count=1 ./...'", "go test"),
+        ("npm run lint -- --quiet", "npm run lint"),
+        ("npx playwright test a.spec.ts", "playwright test"),
+        ("make test | head", "make test"),
+        ("python manage.py test app", "python manage.py test"),
+        ("bun test src", "bun test"),
+        ("./mystery serve --port 1", "./mystery serve"),
+        ("git -C src add -A", "git add"),
+        ("find . -name '*.py' -exec pytest {} +", "pytest"),
+        ("flock lock -c pytest", "pytest"),
+        ("source /opt/env.sh", "source /opt/env.sh"),
+        ("echo start; docker ps | tail -3", "docker ps"),
+        ("PATH=bin pytest", "PATH=bin pytest"),
+    ],
+)
+def test_leaving_the_sandbox_is_remembered_by_program_and_subcommand(scored, command, kind):
+    assert unconfined(scored, command).allow_rules == (f"unsandboxed({kind})",)
+    scored.rules(allow=(f"unsandboxed({kind})",))
+    assert unconfined(scored, command).allowed
+    for more in ("./another", "git push", "rm ~/notes.txt", "python -c 'a()'", "uv run ./another"):
+        assert unconfined(scored, f"{command}; {more}").ask, more
+
+
+def test_rules_that_name_a_whole_command_keep_matching(scored):
+    scored.rules(allow=("unsandboxed(pytest -x | tail -20)", "gh api -X DELETE repos/a/b", "psql app"))
+    assert unconfined(scored, "pytest -x | tail -20").allowed
+    assert not scored.asks("gh api -X DELETE repos/a/b; psql app < list.txt")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python - <<E\nrequests.post(url)\nE",
+        "python",
+        "cat a.js | node",
+        "bun run - < a.ts",
+        "bash",
+        "bash -s < missing.sh",
+        "psql app <<E\ndrop table a\nE",
+        "psql app",
+        "ssh host <<E\nrm a\nE",
+        "ssh host bash -s < ship.sh",
+        "docker exec -i db psql < a.sql",
+        "python manage.py shell",
+        "echo 'a()' > /tmp/a.py; python /tmp/a.py",
+    ],
+)
+def test_always_is_never_offered_for_any_script_at_all(scored, command):
+    assert unconfined(scored, command).allow_rules == ()
+    assert scored.risk(f"{command}\ngit push").allow_rules == ()
+
+
+def test_a_request_to_the_forge_is_remembered_by_method_and_route(scored):
+    route = scored.risk("gh api /repos/a/b/issues/12/comments -f body=x | jq .id").allow_rules
+    mutation = scored.risk("gh api graphql -f query='mutation { addStar(input: {}) { id } }'").allow_rules
+    assert route + mutation == ("gh api POST repos/a/b/issues/{id}/comments", "gh api POST graphql addStar")
+    scored.rules(allow=route + mutation)
+    assert not scored.asks("gh api -X POST repos/a/b/issues/13/comments -f body=y")
+    assert scored.asks("gh api -X DELETE repos/a/b/issues/13/comments")
+    assert scored.asks("gh api graphql -f query='mutation { deleteRef(input: {}) { id } }'")

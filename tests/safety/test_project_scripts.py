@@ -37,6 +37,16 @@ finish: check
     git push
 """
 TASKFILE = "tasks:\n  default: pytest\n  tell: {cmds: [git push]}\n  finish: {deps: [default], cmds: [{task: tell}]}\n"
+MISE = """\
+vars.out = "build"
+[tasks]
+lint = "gofmt -l ."
+tell = ["ls", "git push"]
+clean.run = "rm -rf {{config_root}}/{{ vars.out }}"
+finish = {alias = "f", depends = ["lint", "tell", "finish"]}
+both.run = [{tasks = ["lint", "tell"]}]
+away = {dir = "../other", run = "rm notes.txt"}
+"""
 MENU = """\
 #!/usr/bin/env bash
 set -euo pipefail
@@ -165,3 +175,52 @@ def test_a_command_past_a_limit_asks(scored, command):
 
 def test_a_long_here_document_is_only_data(scored):
     assert not scored.asks("cat > big.txt <<'E'\n" + "git push (it's\n" * 50_000 + "E")
+
+
+def test_a_script_that_calls_the_runners_own_command_does_not_recurse(scored):
+    scripts = {"test": "bun test src/", "build": "bun build src/a.ts", "postbuild": "git push"}
+    scored.write("package.json", json.dumps({"scripts": scripts}))
+    assert not scored.asks("bun test; npm test; bun run test a; bun build a.ts")
+    assert scored.risk("bun run build").reasons == ("git push sends commits to a remote",)
+
+
+@pytest.mark.parametrize(
+    ("command", "asks"),
+    [
+        ("mise run lint", False),
+        ("mise lint", False),
+        ("cd src && mise run -j 2 clean", False),
+        ("mise run clean ../other", True),
+        ("mise run lint ::: tell", True),
+        ("mise r f", True),
+        ("mise run 'te*'", True),
+        ("mise run -n tell", False),
+        ("mise run both", True),
+        ("mise run away", True),
+        ("mise run docs:make", False),
+        ("mise tasks run docs:send", True),
+        ("mise run docs:all", True),
+        ("mise install", True),
+    ],
+)
+def test_a_mise_task_is_scored_by_what_it_runs(scored, command, asks):
+    scored.write("mise.toml", MISE)
+    scored.write("mise-tasks/docs/make.sh", "#!/bin/sh\nmkdocs build\n")
+    scored.write("mise-tasks/docs/send", "#!/bin/sh\ngit push\n")
+    scored.write("mise-tasks/docs/all", '#!/bin/sh\n#MISE depends=["docs:send"]\n')
+    assert scored.asks(command) is asks
+
+
+@pytest.mark.parametrize("command", ["echo 'open", "echo (a)", "if true; then ls", "ls |", "ls; done"])
+def test_what_bash_refuses_is_a_syntax_error(scored, command):
+    risk = scored.risk(command)
+    assert risk.ask
+    assert risk.syntax_error.startswith("line ")
+
+
+@pytest.mark.parametrize("command", ["for a in b; { ls; }", "bash -c 'echo (a)'", "touch made; echo ${}"])
+def test_what_is_only_beyond_the_parser_is_no_syntax_error(scored, command, monkeypatch):
+    monkeypatch.chdir(scored.root)
+    risk = scored.risk(command)
+    assert (risk.ask, risk.syntax_error) == (True, "")
+    assert not (scored.root / "made").exists()

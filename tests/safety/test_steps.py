@@ -33,6 +33,8 @@ def test_capturing_is_not_promised_to_undo_more_than_it_can(scored, command):
 
 def test_uncovered_data_asks_and_an_uncovered_cache_does_not(scored):
     scored.write("data/big.bin", "")
+    scored.write("node_modules/a/index.js", "")
+    scored.write(".gitignore", "data\nnode_modules\n")
     scored.set(uncovered=("data", "node_modules"))
     for step in ("rm -rf *", "rm data/big.bin", "git clean -fdx", "find . -name '*.bin' -delete", "mv data d"):
         assert scored.asks(step), step

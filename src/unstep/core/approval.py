@@ -18,14 +18,24 @@ class Score(IntEnum):
     CATASTROPHIC = 4
 
 
+class Client(Frozen):
+    """A program in a command that was scored as only reading or downloading over the network."""
+
+    program: str  # its name as it is run, with no folder
+    local: bool  # it is the client of a service on this machine, which it names or implies
+
+
 class Risk(Frozen):
     """A step's score, with what the user's rules make of it."""
 
     score: Score
     reasons: tuple[str, ...] = ()  # lower-case phrases, such as "git push sends commits to a remote"
     network: bool = False  # it downloads, so the sandbox lets it out
+    clients: tuple[Client, ...] = ()  # the programs that may connect without a question, each once
     outside: tuple[str, ...] = ()  # absolute paths outside the project that it would change
     only_outside: bool = False  # were `outside` captured, undo could reverse all of it
+    saved: tuple[str, ...] = ()  # absolute paths that it moves from elsewhere: to be captured, with no question
+    syntax_error: str = ""  # bash's own words, if it refuses to parse the command
     allow_rules: tuple[str, ...] = ()  # allow rules that would cover it; none if it cannot be remembered
     allowed: bool = False  # an allow rule approves every part that would ask
     denied: bool = False  # a deny rule matches

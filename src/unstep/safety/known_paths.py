@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from unstep.config.credentials import credential_paths
+from unstep.core.paths import ancestors
+from unstep.system.gitignore import IgnoreRules
 
 _TEMPORARY = "/tmp /var/tmp /dev/shm"
 _TEMPORARY_VARIABLES = "TMPDIR TEMP TMP"
@@ -39,15 +41,40 @@ _CACHES_BELOW_VARIABLES = {
 
 _PUBLIC_BESIDE_CREDENTIALS = ("known_hosts", "config", "authorized_keys")
 
-# Folders in a project that a build or an install makes again.
-REBUILDABLE = frozenset(
-    """
-    node_modules bower_components .venv venv .tox .nox __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis
-    .pixi .eggs target build _build dist .build .next .nuxt .svelte-kit .angular .turbo .nx .parcel-cache .cache
-    .gradle .dart_tool .stack-work dist-newstyle .zig-cache zig-out .terraform Pods DerivedData .pnpm-store
-    cmake-build-debug cmake-build-release
-    """.split()  # noqa: SIM905
-)
+# Python environments that tools keep among their caches. What is installed there is the user's choice.
+_ENVIRONMENTS = """
+.cache/pypoetry/virtualenvs Library/Caches/pypoetry/virtualenvs .local/share/virtualenvs .local/share/hatch/env
+"""
+_ENVIRONMENTS_BELOW_VARIABLES = {
+    "XDG_CACHE_HOME": "pypoetry/virtualenvs",
+    "POETRY_CACHE_DIR": "virtualenvs",
+    "POETRY_VIRTUALENVS_PATH": ".",
+    "WORKON_HOME": ".",
+    "HATCH_DATA_DIR": "env",
+}
+
+# A tool leaves one of these in a folder that it made and would make again.
+_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "meson-private", "conda-meta")
+# The folders that a build or an install makes beside each manifest.
+_MADE_FROM = {
+    "package.json": """node_modules .pnpm-store build dist .next .nuxt .svelte-kit .angular .turbo .nx
+        .parcel-cache""",
+    "bower.json": "bower_components",
+    "pyproject.toml setup.py": "build dist .eggs .tox .nox .pixi .hypothesis",
+    "tox.ini": ".tox",
+    "noxfile.py": ".nox",
+    "pixi.toml": ".pixi",
+    "Cargo.toml pom.xml build.sbt project.clj": "target",
+    "build.gradle build.gradle.kts settings.gradle settings.gradle.kts": "build .gradle",
+    "mix.exs dune-project rebar.config": "_build",
+    "Package.swift": ".build",
+    "Podfile": "Pods",
+    "pubspec.yaml": "build .dart_tool",
+    "stack.yaml": ".stack-work",
+    "cabal.project": "dist-newstyle",
+    "build.zig": ".zig-cache zig-out",
+    ".terraform.lock.hcl": ".terraform",
+}
 
 
 def home_folder(env: Mapping[str, str]) -> Path:
@@ -63,13 +90,15 @@ def temporary_folders(env: Mapping[str, str]) -> tuple[Path, ...]:
 def package_caches(env: Mapping[str, str]) -> tuple[Path, ...]:
     """What package managers and compilers fill by themselves. A few are files."""
     home = home_folder(env)
-    moved = [
-        os.path.join(folder, name)
-        for variable, names in _CACHES_BELOW_VARIABLES.items()
-        for folder in _named(env, variable)
-        for name in names.split()
-    ]
+    moved = _below(env, _CACHES_BELOW_VARIABLES)
     return _resolved([*(home / name for name in _CACHES.split()), *_named(env, _CACHE_VARIABLES), *moved], home)
+
+
+def tool_environments(env: Mapping[str, str]) -> tuple[Path, ...]:
+    """Where Poetry, Pipenv and Hatch keep environments. These are no caches, though most lie in one."""
+    home = home_folder(env)
+    moved = _below(env, _ENVIRONMENTS_BELOW_VARIABLES)
+    return _resolved([*(home / name for name in _ENVIRONMENTS.split()), *moved], home)
 
 
 def credential_files(env: Mapping[str, str]) -> tuple[Path, ...]:
@@ -82,9 +111,41 @@ def is_public(path: Path) -> bool:
     return path.suffix == ".pub" or (path.parent.name == ".ssh" and path.name in _PUBLIC_BESIDE_CREDENTIALS)
 
 
-def is_rebuildable(relative: str) -> bool:
-    """Whether a project-relative path is, or lies in, a cache that a build or an install makes again."""
-    return not REBUILDABLE.isdisjoint(relative.replace(os.sep, "/").split("/"))
+def is_rebuildable(root: Path, relative: str) -> bool:
+    """Whether a path in a project is ignored, and is or lies in a folder that a build or an install makes again."""
+    path = relative.replace(os.sep, "/").strip("/")
+    made = [folder for folder in (path, *ancestors(path)) if folder and _is_made_by_a_tool(root / folder)]
+    if not made:
+        return False
+    rules = IgnoreRules(lambda name: _content(root / name))
+
+    def ignored(name: str) -> bool:
+        # `target/*`, or a `*` in the folder's own .gitignore, ignores all that is in it and not the folder.
+        return rules.ignore(f"{name}/any" if os.path.isdir(root / name) else name)
+
+    return ignored(path) and any(map(ignored, made))
+
+
+def _is_made_by_a_tool(folder: Path) -> bool:
+    manifests = (name for names, made in _MADE_FROM.items() if folder.name in made.split() for name in names.split())
+    evidence = (*(folder / name for name in _MARKERS), *(folder.parent / name for name in manifests))
+    return os.path.isdir(folder) and any(map(os.path.exists, evidence))
+
+
+def _content(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes() if file.is_file() else None
+    except OSError:
+        return None
+
+
+def _below(env: Mapping[str, str], names_by_variable: Mapping[str, str]) -> list[str]:
+    return [
+        os.path.join(folder, name)
+        for variable, names in names_by_variable.items()
+        for folder in _named(env, variable)
+        for name in names.split()
+    ]
 
 
 def _named(env: Mapping[str, str], variables: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unstep.config.settings import Permissions
-from unstep.core.approval import Score
+from unstep.core.approval import Client, Score
 
 
 class CommandWords(NamedTuple):
@@ -14,6 +14,7 @@ class CommandWords(NamedTuple):
 
     words: tuple[str, ...]
     operands: tuple[str, ...] = ()  # the words that the program's rule knows are neither options nor their values
+    kind: str | None = None  # what a person would call it; None if it only runs another, "" if it could be anything
 
 
 class Finding(NamedTuple):
@@ -25,6 +26,7 @@ class Finding(NamedTuple):
     network: bool = False
     outside: tuple[str, ...] = ()  # paths that, once captured, make it undoable
     commands: tuple[CommandWords, ...] = ()  # the command that does it, after those that led there
+    unconfined: str = ""  # the whole command, if this is about its leaving the sandbox
 
 
 class Access(NamedTuple):
@@ -41,6 +43,8 @@ class Findings:
         self.findings: list[Finding] = []
         self.commands: list[CommandWords] = []
         self.accesses: list[Access] = []
+        self.clients: list[Client] = []
+        self.syntax_error = ""
 
 
 class Unreadable(Exception):
@@ -60,6 +64,8 @@ class ScoringContext:
     named_hosts: frozenset[str] = frozenset()  # hosts that the user typed in a prompt
     stage: Path | None = None  # in review mode, what is under root is read from here
     own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on, in its private loopback
+    own_processes: Mapping[int, str] = field(default_factory=dict)  # the command lines of its jobs' processes, by id
+    bash: str = "/bin/bash"  # the one that will run commands, and so has the last word on their syntax
 
 
 # Marks for text that only running a command would reveal. They are Unicode noncharacters, so no text needs them.
@@ -67,7 +73,7 @@ UNKNOWN = "\ufdd0"  # anything at all
 NAME = "\ufdd1"  # one harmless word with no slash in it: a date, a number, a branch
 DOWNLOADED = "\ufdd2"  # anything at all, from the network
 SPLIT = "\ufdd3"  # the border between two items of a list
-OWN_JOB = "%job"  # the id of a process that the same command started
+OWN_JOB = "%job"  # the id of a process that the command, or a job of the session, started
 
 _SHOWN = str.maketrans({UNKNOWN: "…", NAME: "…", DOWNLOADED: "…", SPLIT: " "})
 

@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from unstep.core.approval import Score
+from unstep.core.paths import ancestors
 from unstep.safety import known_paths
 from unstep.safety.risk.disk import MAX_ENTRIES, Disk, is_pattern, real, within
-from unstep.safety.risk.findings import Finding, ScoringContext, is_exact, shown
+from unstep.safety.risk.findings import Access, Finding, ScoringContext, is_exact, shown
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/.*)$|/proc/self/fd/")
 _DISK_DEVICE = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop|k?mem$)|/proc/sysrq-trigger")
@@ -29,13 +31,19 @@ class _Places(NamedTuple):
     home: str
     temporary: tuple[str, ...]
     caches: tuple[str, ...]
+    environments: tuple[str, ...]
     credentials: tuple[str, ...]
 
 
 @lru_cache(maxsize=4)
 def _places(variables: frozenset[tuple[str, str]]) -> _Places:
     env = dict(variables)
-    lists = (known_paths.temporary_folders(env), known_paths.package_caches(env), known_paths.credential_files(env))
+    lists = (
+        known_paths.temporary_folders(env),
+        known_paths.package_caches(env),
+        known_paths.tool_environments(env),
+        known_paths.credential_files(env),
+    )
     return _Places(
         known_paths.home_folder(env).as_posix(), *(tuple(path.as_posix() for path in each) for each in lists)
     )
@@ -88,6 +96,20 @@ class PathRules:
         """Whether a step may change it without asking."""
         return self._changing(path, False, "").score < Score.IRREVERSIBLE
 
+    def moved_in(self, accesses: Sequence[Access]) -> tuple[str, ...]:
+        """The scratch files that a step both reads and removes. Undo would take away the only copy that it left."""
+        written = (each.target for each in accesses if each.action == "write")
+        read, removed = (
+            {each.target.partition("/**/")[0] for each in accesses if each.action == action}
+            for action in ("read", "remove")
+        )
+        if not removed or not any(within(path, self.root) or not self.is_free(path) for path in written):
+            return ()
+        moved = {path for path in read if not removed.isdisjoint((path, *ancestors(path)))}
+        moved |= {path for path in removed if not read.isdisjoint((self.disk.resolve(path), *ancestors(path)))}
+        outside = (path for path in moved if not within(path, self.root) and os.path.lexists(path))
+        return tuple(sorted(path for path in outside if self.is_free(path)))
+
     def name(self, path: str) -> str:
         """A path as the user would write it."""
         if within(path, self.root) and path != self.root:
@@ -97,7 +119,7 @@ class PathRules:
     @cached_property
     def at_risk(self) -> tuple[str, ...]:
         """The uncovered paths that nothing would make again."""
-        lost = (each for each in self.scope.uncovered if not known_paths.is_rebuildable(each))
+        lost = (each for each in self.scope.uncovered if not known_paths.is_rebuildable(self.scope.root, each))
         return tuple(f"{self.root}/{each.strip('/')}" for each in lost)
 
     def _changing(self, path: str, tree: bool, verb: str) -> Finding:
@@ -114,7 +136,8 @@ class PathRules:
         capturable = is_exact(path) and not is_pattern(path) and not path.startswith(("/dev/", "/proc/", "/sys/"))
         outside = (os.path.normpath(self._first_made(path)),) if capturable and not within(self.root, path) else ()
         sweeping = within(self.home, path) or within(self.root, path)  # a rule covers all below its path
-        return Finding(Score.IRREVERSIBLE, reason, "" if sweeping else _kind("write", path), outside=outside)
+        kind = "" if sweeping else _kind("write", self._temporary_repository(path) or path)
+        return Finding(Score.IRREVERSIBLE, reason, kind, outside=outside)
 
     def _first_made(self, path: str) -> str:
         """The path, or the highest folder that would be made on the way to it."""
@@ -161,14 +184,30 @@ class PathRules:
             return False
         if any(within(path, real(each)) for each in self.scope.writable):
             return True
+        if any(within(path, each) for each in self._places.environments):
+            return False
         if any(within(path, each) for each in self._places.caches):
             return not tree and not any(within(path, each) for each in self._places.credentials)
-        folder = max((each for each in self._places.temporary if within(path, each)), key=len, default=None)
-        if folder is None or (tree and path.partition("/**/")[0] == folder):
+        folder, top = self._temporary_folder(path), path.partition("/**/")[0]
+        if not folder or (tree and top == folder):
             return False
         # A home or a project under /tmp is no more disposable for that, and neither are the project's neighbours.
         kept = (self.home, self.root.rpartition("/")[0])
-        return not any(within(path, each) and within(each, folder) and each != folder for each in kept)
+        if any(within(path, each) and within(each, folder) and each != folder for each in kept):
+            return False
+        below = (
+            each for depth in ("/*", "/*/*") if tree and not is_pattern(top) for each in self.disk.matches(top + depth)
+        )
+        return not self._temporary_repository(path) and not any(map(_is_repository, below))
+
+    def _temporary_folder(self, path: str) -> str:
+        return max((each for each in self._places.temporary if within(path, each)), key=len, default="")
+
+    def _temporary_repository(self, path: str) -> str:
+        """The repository or worktree in a temporary folder that holds the path. It is somebody's work."""
+        folder = self._temporary_folder(path)
+        above = (each for each in (path, *ancestors(path)) if folder and len(each) > len(folder))
+        return next((each for each in above if _is_repository(each) and not within(self.root, each)), "")
 
     def _is_protected(self, path: str) -> bool:
         return any(within(path, each) for each in self._protected)
@@ -179,6 +218,11 @@ class PathRules:
     @cached_property
     def _protected(self) -> tuple[str, ...]:
         return tuple(real(each) for each in self.scope.protected)
+
+
+def _is_repository(folder: str) -> bool:
+    bare = os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/objects")
+    return bare or os.path.lexists(f"{folder}/.git")
 
 
 def _kind(action: str, path: str) -> str:

@@ -34,14 +34,11 @@ class PermissionRule(NamedTuple):
         if self.text == finding.kind:
             return True
         if self.action == "run":
-            return any(self._spells(command.words) for command in finding.commands)
-        kind = parse_rule(finding.kind)
-        if self.action != kind.action:
-            return False
+            return not finding.unconfined and any(self._spells(command.words) for command in finding.commands)
         if self.action == "unsandboxed":
-            plain = not re.search(r"[;&|<>`$()\n]", kind.subject)  # a wildcard must not swallow a second command
-            return plain and self._spells(kind.words)
-        return self._names(Access(kind.action, kind.subject), path_rules)
+            return bool(finding.unconfined) and self._lets_out(finding)
+        kind = parse_rule(finding.kind)
+        return self.action == kind.action and self._names(Access(kind.action, kind.subject), path_rules)
 
     def catches(self, found: Findings, path_rules: PathRules) -> bool:
         kinds = [parse_rule(finding.kind) for finding in found.findings if finding.kind]
@@ -52,6 +49,15 @@ class PermissionRule(NamedTuple):
             asked = any(access.action == "unsandboxed" for access in found.accesses)
             return asked and any(self._occurs_in(command) for command in found.commands)
         return any(self._names(access, path_rules) for access in found.accesses)
+
+    def _lets_out(self, finding: Finding) -> bool:
+        """The rule is the whole command, or has a wildcard and spells this part of it."""
+        if self.subject == finding.unconfined:
+            return True
+        if "*" in self.subject and any(self._spells(command.words) for command in finding.commands):
+            return True
+        plain = not re.search(r"[;&|<>`$()\n]", finding.unconfined)  # a wildcard must not swallow a second command
+        return plain and self._spells(parse_rule(f"unsandboxed({finding.unconfined})").words)
 
     def _spells(self, words: tuple[str, ...]) -> bool:
         """Word for word, where a last `*` stands for any further words."""

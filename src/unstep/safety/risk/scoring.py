@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unstep.core.approval import Risk, Score
+from unstep.core.approval import Client, Risk, Score
 from unstep.core.effects import CallsFunction, CallsServer, Effect, Fetches, Reads, Runs, Writes
 from unstep.core.text import one_line
 from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContext
@@ -61,15 +61,16 @@ def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
 
 def _runs(effect: Runs, path_rules: PathRules, found: Findings) -> None:
     from unstep.safety.risk.shell.interpreter import Interpreter
+    from unstep.safety.risk.unconfined import leave_sandbox
 
     Interpreter(path_rules, found).examine(effect.command, effect.cwd)
     if effect.unconfined:
         command = effect.command.strip()
-        kind = "" if "*" in command or "\n" in command else f"unsandboxed({command})"
+        leaving = leave_sandbox(command, found)
         found.accesses.append(Access("unsandboxed", command))
-        # The rule for leaving the sandbox names the whole command, so its opaque parts need none of their own.
+        # The rules for leaving the sandbox name the opaque parts, which therefore need no others.
         found.findings[:] = (each for each in found.findings if each.score != Score.OPAQUE)
-        found.findings.append(Finding(Score.IRREVERSIBLE, "runs outside the sandbox", kind, network=True))
+        found.findings += leaving
 
 
 def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
@@ -113,13 +114,21 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
         score=worst,
         reasons=_shortened(reasons),
         network=any(finding.network for finding in findings),
+        clients=_each_once(found.clients),
         outside=tuple(dict.fromkeys(path for finding in grave for path in finding.outside)),
         only_outside=worst == Score.IRREVERSIBLE and all(finding.outside for finding in needing),
+        saved=path_rules.moved_in(found.accesses),
+        syntax_error=found.syntax_error,
         allow_rules=kinds if memorable else (),
         allowed=allowed,
         denied=bool(denying),
         ask=bool(denying or asking or (grave and not allowed)),
     )
+
+
+def _each_once(clients: list[Client]) -> tuple[Client, ...]:
+    local = {client.program for client in clients if client.local}
+    return tuple(dict.fromkeys(Client(program=each.program, local=each.program in local) for each in clients))
 
 
 def _shortened(reasons: list[str]) -> tuple[str, ...]:

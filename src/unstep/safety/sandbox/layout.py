@@ -106,7 +106,7 @@ def _uncovered(policy: Policy, root: str, tree: str) -> list[str]:
     names = []
     for path in map(policy.root.joinpath, policy.read_only):
         base = policy.root if path.is_relative_to(policy.root) else Path(root)
-        if path.is_relative_to(base) and not known_paths.is_rebuildable(name := str(path.relative_to(base))):
+        if path.is_relative_to(base) and not known_paths.is_rebuildable(base, name := str(path.relative_to(base))):
             names.append(name)
     names.sort(key=lambda name: name.count("/"))
     paths = (os.path.normpath(os.path.join(tree, name)) for name in names[:MOST_UNCOVERED])

@@ -9,8 +9,14 @@ _CLUSTER = re.compile(r"-[A-Za-z0-9]")
 class ProgramArguments:
     """A program's options and operands."""
 
-    def __init__(self, words: Sequence[str], valued: Collection[str] = (), *, stop_after: int | None = None) -> None:
-        """`valued` are the options that take a value. Past `stop_after` operands, every word is an operand."""
+    def __init__(
+        self, words: Sequence[str], valued: Collection[str] = (), *, stop_after: int | None = None, bundles: bool = True
+    ) -> None:
+        """`valued` are the options that take a value. Past `stop_after` operands, every word is an operand.
+
+        Without `bundles`, `-count` is one option and not `-c -o unt`.
+        """
+        self._bundles = bundles
         self.options: list[tuple[str, str | None]] = []
         self.operands: list[str] = []
         self.passed: list[str] = []  # the operands after `--`
@@ -44,7 +50,7 @@ class ProgramArguments:
             self.options.append((word, rest.pop() if rest else ""))
             return
         self.options.append((name, value if equals else None))
-        if name in valued or len(word) == 2 or not _CLUSTER.match(word):
+        if name in valued or len(word) == 2 or not self._bundles or not _CLUSTER.match(word):
             return
         for index, letter in enumerate(word[1:], 2):
             if f"-{letter}" in valued:

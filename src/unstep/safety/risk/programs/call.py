@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from unstep.core.approval import Score
+from unstep.core.approval import Client, Score
 from unstep.safety.risk.disk import MAX_PATH
 from unstep.safety.risk.findings import (
     DOWNLOADED,
@@ -63,7 +63,21 @@ class Call:
 
     @cached_property
     def arguments(self) -> ProgramArguments:
-        return ProgramArguments(self.words[1:], self.rule.valued)
+        return self.rule.parse(self.words[1:])
+
+    @cached_property
+    def wrapped(self) -> tuple[ProgramArguments, list[str]]:
+        """For `uv run --with x pytest -q`: the arguments of uv, and the command that it runs."""
+        for pattern in sorted(self.rule.patterns("wraps"), key=lambda each: -len(each.words)):
+            count = len(pattern.words)
+            arguments = self.rule.parse(self.words[1:], stop_after=count)
+            if pattern.fits(arguments):
+                inner = arguments.operands[count:]
+                if self.rule.table.get("dashes"):
+                    inner = self.arguments.passed or inner
+                del arguments.operands[count:]
+                return arguments, inner
+        return self.arguments, []
 
     @property
     def operands(self) -> tuple[str, ...]:
@@ -72,12 +86,14 @@ class Call:
     @property
     def exactly(self) -> str:
         """The rule that allows this command and no other, if it can be written down."""
+        if self.stdin is not None and self.is_known:  # its input may be a script, of which a rule says nothing
+            return ""
         text = shlex.join(self.words)
         return text if self.literal and is_exact(text) and len(text) <= _LONGEST_KIND and "\n" not in text else ""
 
     def parse(self, valued: str = "", *, stop: bool = False) -> ProgramArguments:
         """With `stop`, options end at the first operand."""
-        return ProgramArguments(self.words[1:], self.rule.valued | set(valued.split()), stop_after=0 if stop else None)
+        return self.rule.parse(self.words[1:], valued.split(), 0 if stop else None)
 
     def note(self, score: Score, reason: str = "", kind: str = "", *, network: bool = False) -> None:
         self._add(Finding(score, shown(reason), kind if is_exact(kind) else "", network))
@@ -89,6 +105,16 @@ class Call:
 
     def opaque(self, reason: str = "", *, network: bool = False) -> None:
         self.note(Score.OPAQUE, reason or f"{self.name} runs code that is not checked", self.exactly, network=network)
+
+    def connects(self, *, local: bool = False) -> None:
+        """The program itself only reads or downloads. The rule's `service` says that it may do so on this machine."""
+        local = local or bool(self.rule.table.get("service"))
+        self.interpreter.found.clients.append(Client(program=self.name.rpartition(":")[2], local=local))
+        self.interpreter.found.clients += (Client(program=each, local=False) for each in self.rule.words("fetchers"))
+
+    def downloads(self, reason: str = "", kind: str = "") -> None:
+        self.note(Score.UNDOABLE, reason, kind, network=True)
+        self.connects()
 
     def unresolved(self, reason: str) -> None:
         """Stored scripts are full of values that only running them reveals; there, the sandbox is the guard."""

@@ -53,6 +53,11 @@ def _local_program(call: Call) -> str | None:
     if not call.is_known:
         guess_unknown(call)
         return None
-    if not generated:
-        call.note(Score.OPAQUE, f"{call.words[0]} is not checked", call.exactly)
-    return by_rule(call)
+    if generated:
+        return by_rule(call)
+    call.note(Score.OPAQUE, f"{call.words[0]} is not checked", call.exactly)
+    clients = list(call.interpreter.found.clients)
+    output = by_rule(call)
+    if call.rule.table.get("handler") != "python.pip":  # pip lives in environments; others may share only a name
+        call.interpreter.found.clients = clients
+    return output

@@ -130,21 +130,23 @@ def sync(call: Call) -> None:
     *sources, target = arguments.operands or [""]
     network = any(_REMOTE.match(path) for path in arguments.operands)
     moving = arguments.has("--remove-source-files")
-    if not sources or is_dry_run(call, arguments):
-        call.note(Score.UNDOABLE, network=network)
-    elif _REMOTE.match(target) or (moving and network):
+    copying = sources and not is_dry_run(call, arguments)
+    if copying and (_REMOTE.match(target) or (moving and network)):
         call.irreversible("changes files on another machine")
-    else:
-        call.note(Score.UNDOABLE, network=network)
+        return
+    call.note(Score.UNDOABLE, network=network)
+    if network:
+        call.connects()
+    if copying:
         deleting = any(name.startswith("--del") for name, _ in arguments.options)
         call.write(target, tree=deleting)
         for source in sources:
             if _REMOTE.match(source):
                 call.disk.remember(call.state.path(target), DOWNLOADED)
-            elif moving:
+                continue
+            call.read(source, deep=True)
+            if moving:
                 call.remove(source)
-            else:
-                call.read(source, deep=True)
 
 
 def format_disk(call: Call) -> None:

@@ -62,13 +62,24 @@ def xargs(call: Call) -> str:
 
 
 def parallel(call: Call) -> None:
-    operands = call.parse(stop=True).operands
+    arguments = call.parse(stop=True)
+    operands = arguments.operands
+    logins = ",".join(arguments.values("-S", "--sshlogin", "--slf", "--sshloginfile")).split(",")
+    hosts = [login for login in logins if login and not re.fullmatch(r"(\d+/)?:", login)]  # a colon is this machine
+    if hosts and arguments.has("--transfer", "--trc", "--basefile", "--cleanup"):
+        call.irreversible("changes files on another machine")
+    for path in arguments.values("--joblog", "--results"):
+        call.write(path)
     command = list(takewhile(lambda word: not word.startswith(":::"), operands))
     items = [word for word in operands[len(command) :] if not word.startswith(":::")]
     template = _PLACEHOLDER.sub("{}", " ".join(command))
     for item in items or _items(call.stdin or UNKNOWN, whole_lines=True):
         quoted = shlex.quote(item) if command else item
-        call.shell(template.replace("{}", quoted) if "{}" in template else f"{template} {quoted}")
+        source = template.replace("{}", quoted) if "{}" in template else f"{template} {quoted}"
+        if hosts:
+            call.run(["ssh", hosts[0], source])
+        else:
+            call.shell(source)
 
 
 def _items(text: str, *, whole_lines: bool) -> list[str]:

@@ -8,7 +8,7 @@ from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import judge
 
-_GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
+GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 _INERT_SETTING = re.compile(r"(color|user|advice|log|column|i18n|safe)\.|core\.(quotepath|pager=(cat)?$)", re.I)
 _ALIASES = re.compile(r"^\s*\[alias\](.*?)(?=^\s*\[|\Z)", re.M | re.S | re.I)
 _PUSH_KINDS = {
@@ -20,7 +20,7 @@ _PUSH_KINDS = {
 
 
 def git(call: Call) -> str | None:
-    leading = ProgramArguments(call.words[1:], _GLOBAL_VALUED, stop_after=0)
+    leading = ProgramArguments(call.words[1:], GLOBAL_VALUED, stop_after=0)
     for folder in (*leading.values("-C"), *_other_repository(call, leading)):
         call = call.within(folder)
     settings = leading.values("-c", "--config-env")
@@ -71,6 +71,8 @@ def _writes_elsewhere(call: Call, name: str) -> bool:
     if name in ("clone", "init") and operands:
         default = operands[0].rstrip("/").rpartition("/")[2].removesuffix(".git") if name == "clone" else operands[0]
         call.note(Score.UNDOABLE, f"git {name} makes a repository", f"git {name}", network=name == "clone")
+        if name == "clone":
+            call.connects()
         call.write(operands[1] if len(operands) > 1 else default)
         return True
     if name == "worktree" and operands[:1] in (["add"], ["move"], ["remove"]):
@@ -100,6 +102,7 @@ def _nested_commands(call: Call, name: str, rest: list[str]) -> None:
             call.shell(script)
     elif name == "commit" and call.disk.find_upward(call.state.cwd, ".pre-commit-config.yaml"):
         call.note(Score.UNDOABLE, kind="git commit", network=True)  # the hooks install themselves on first use
+        Call(call.interpreter, call.state, ("pre-commit",), None).connects()
 
 
 def _alias(call: Call, name: str, settings: list[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from unstep.core.approval import Score
 from unstep.safety.risk.addresses import Address, address_of
-from unstep.safety.risk.findings import DOWNLOADED, NAME, Access, is_exact, is_unknown
+from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, Access, is_exact, is_unknown
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import is_dry_run, judge
 
@@ -15,6 +15,8 @@ _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND")
 _CURL_DATA = ("-d", "--data", "--data-raw", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
 _CURL_UPLOAD = ("-F", "--form", "--form-string", "-T", "--upload-file", "-Q", "--quote", "--mail-rcpt")
 _SEARCH = re.compile(r"/_(m?search|count|mget|analyze|explain)(\?|$)")
+_MUTATION = re.compile(r"(\w+)\s*\(\s*input\s*:")
+_ID = re.compile(rf"\d+|[0-9a-f]{{40}}|[{UNKNOWN}{DOWNLOADED}{NAME}]")
 _TRIGGER = re.compile(
     r"api\.telegram\.org/.*/send|/(deploy|build)[_-]?hooks?/|/integrations/deploy/|/buildWithParameters"
 )
@@ -78,30 +80,49 @@ def forge(call: Call) -> str | None:
     arguments = call.arguments
     if arguments.operands[:1] != ["api"]:
         return judge(call)
-    arguments = call.parse("-X --method -f -F --field --raw-field --input -H --header -q --jq -t --template")
+    arguments = call.parse("-X --method -f -F --field --raw-field --input -H --header -q --jq -t --template --hostname")
     fields = arguments.values("-f", "-F", "--field", "--raw-field", "--input")
     method = arguments.value("-X", "--method").upper() or ("POST" if fields else "GET")
     queries = [each[6:] for each in fields if each.startswith("query=")]
     queries = [call.input_from(each[1:]) if each.startswith("@") else each for each in queries]
     if method in _SAFE_METHODS or ("graphql" in arguments.operands and queries and all(map(_is_query, queries))):
         call.note(Score.READS, network=True)
+        call.connects()
     else:
-        call.irreversible(f"api sends a {method} request to the forge")
+        route = _route(arguments.operands[1:], queries)
+        kind = " ".join([call.name, "api", *arguments.values("--hostname"), method, route])
+        call.irreversible(f"api sends a {method} request to the forge", kind=kind if route else None)
     return DOWNLOADED
 
 
+def _route(operands: Sequence[str], queries: Sequence[str]) -> str:
+    """An endpoint without its ids, or for GraphQL the names of the mutations. Empty if that cannot be told."""
+    first, *rest = "".join(operands[:1]).partition("?")[0].strip("/").split("/")
+    if first == "graphql":
+        mutations = sorted({name for query in queries for name in _MUTATION.findall(query)})
+        return " ".join([first, *mutations]) if mutations else ""
+    return "/".join([first, *("{id}" if _ID.fullmatch(part) else part for part in rest)]) if is_exact(first) else ""
+
+
 def note_download(call: Call, url: str) -> None:
-    _request(call, "GET", url)
+    """For inline code, which may do more than it seems to, and so is no client."""
+    _score_request(call, "GET", url)
 
 
 def _request(call: Call, method: str, url: str) -> None:
+    _score_request(call, method, url)
+    if method in _SAFE_METHODS and not url.startswith("file://") and not _TRIGGER.search(url):
+        call.connects(local=address_of(url).reach == "loopback" or call.arguments.has("--unix-socket"))
+
+
+def _score_request(call: Call, method: str, url: str) -> None:
     if url.startswith("file://"):
         (call.read if method in _SAFE_METHODS else call.write)(url[7:])
         return
     address = address_of(url)
     host = f"{address.host}:{address.port}" if address.port else address.host
     call.interpreter.found.accesses.append(Access("fetch", host))
-    if _is_own(call, address):
+    if is_own(call, address):
         call.note(Score.OPAQUE, f"{call.name} calls a server of this session", f"{call.name} {method} {host}")
     elif method not in _SAFE_METHODS or _TRIGGER.search(url):
         where = host if host and is_exact(host) else "a server"
@@ -112,9 +133,9 @@ def _request(call: Call, method: str, url: str) -> None:
         call.note(Score.UNDOABLE, f"{call.name} downloads", f"{call.name} GET {host}", network=True)
 
 
-def _is_own(call: Call, address: Address) -> bool:
+def is_own(call: Call, address: Address) -> bool:
     """Whether it is a server in the sandbox's private loopback, which a step reaches with no network."""
-    listening = (address.port or 80) in call.path_rules.scope.own_ports or call.interpreter.has_jobs
+    listening = (address.port or 80) in call.path_rules.scope.own_ports or bool(call.interpreter.jobs)
     return listening and address.reach == "loopback"
 
 
@@ -130,7 +151,7 @@ def _only_asks(url: str, data: Sequence[str]) -> bool:
 
 
 def _is_query(text: str) -> bool:
-    return re.match(r"\s*(query\b|\{)", text) is not None and "mutation" not in text
+    return re.match(r"(?:\s|#.*\n)*(query\b|\{)", text) is not None and "mutation" not in text
 
 
 def _file_name(url: str) -> str:
@@ -156,7 +177,7 @@ def storage(call: Call) -> str | None:
     downloading = any(map(_REMOTE.match, sources)) and not any(map(_REMOTE.match, (target, *sources[1:2])))
     if not pattern or not downloading or is_unknown(target[:1]) or is_dry_run(call, arguments):
         return judge(call)
-    call.note(Score.UNDOABLE, f"{call.name} downloads", network=True)
+    call.downloads(f"{call.name} downloads")
     if target != "-":
         call.write(target, tree=arguments.has("--delete", "-d") or arguments.operands[0] == "sync")
     return DOWNLOADED

@@ -7,9 +7,11 @@ import re
 import shlex
 
 from unstep.core.approval import Score
+from unstep.safety.risk.addresses import address_of
 from unstep.safety.risk.disk import MAX_FILE_BYTES
 from unstep.safety.risk.findings import NAME, UNKNOWN, Unreadable
 from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.http import is_own, note_download
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.sql import changes_data
 
@@ -27,7 +29,7 @@ _REMOVING = re.compile(
     rf"|removeSync|Deno\.remove|rm_rf|rm_r|rm_f|FileUtils\.rm|File\.delete|remove_tree)\b\s*\(?\s*{_PATH}"
 )
 _WRITING = re.compile(
-    rf"\b(?:(?:write|append)(?:Text)?File(?:Sync)?|File\.write|file_put_contents|makedirs|mkdirSync)\s*\(\s*{_PATH}"
+    rf"\b(?:(?:write|append)(?:Text)?File(?:Sync)?|File\.write|Bun\.write|file_put_contents|makedirs|mkdirSync)\s*\(\s*{_PATH}"
 )
 _OPENING = re.compile(rf"\bopen\s*\(\s*{_PATH}\)*\s*(?:,\s*(?:mode\s*=\s*)?§(?P<mode>\d+))?")
 _READING = re.compile(rf"\b(?:readFile(?:Sync)?|File\.read|file_get_contents)\s*\(\s*{_PATH}")
@@ -43,12 +45,16 @@ _RUNNING = re.compile(
 )
 _SENDING = re.compile(
     r"\b(?:requests|httpx|axios|got|session|client|Net::HTTP|HTTParty|Faraday)\.(?:post|put|patch|delete)\b"
-    r"|\bsmtplib\b|\bnodemailer\b|\bsend_?[mM]ail\(|\burl(?:open|lib\.request\.Request)\(.*\bdata\s*="
+    r"|\bSMTP(?:_SSL)?\(|\bnodemailer\b|\bsend_?[mM]ail\(|\b(?:urlopen|request\.Request)\(.*\bdata\s*="
     r"|\.(?:delete_(?:object|bucket|table|stack)s?|put_(?:object|item)|upload_(?:file|folder)|terminate_instances"
     r"|push_to_hub|flushall|flushdb|drop_database|dropDatabase|delete_many|deleteMany|drop_all)\("
 )
 _KILLING = re.compile(r"\b(?:os|process|Process)\.kill(?:pg)?\(\s*-?\d")
-_METHOD = re.compile(r"\bmethod\s*[:=]\s*§(\d+)")
+_METHOD = re.compile(r"(?:\bmethod\s*[:=]|§\d+\s*:|\.(?:request|open)\()\s*§(\d+)")
+_VERB_CALL = re.compile(r"\b(?:post|put|patch|delete)\(\s*(?:url\s*=\s*)?[rf]?§(\d+)")
+_REQUESTING = re.compile(r"(?<![\w.])(?:fetch|axios)\(|(?:\b(?:https?|requests|httpx)|\))\.request\(|HTTPS?Connection")
+_IN_PROCESS = re.compile(r"\b(?:TestClient|test_client|ASGITransport|WSGITransport|MockTransport)\b")
+_SHELL_TEMPLATE = re.compile(r"\$§(\d+)")  # Bun's and zx's $`…`
 _FETCHING = re.compile(r"\b(?:requests|httpx|axios|https?)\.(?:get|head)\(|\burlopen\(|\burlretrieve\(|\bfetch\(")
 _SERVER_DATABASE = re.compile(r"\b(?:psycopg2?|asyncpg|pymysql|MySQLdb|mysql\.connector|pyodbc)\b")
 _RECORDS = re.compile(
@@ -114,6 +120,8 @@ class _Code:
 
 def _commands(call: Call, code: _Code) -> None:
     sources = list(code.backquoted) if call.name in ("perl", "ruby", "php") else []
+    templates = (code.strings[int(index)] for index in _SHELL_TEMPLATE.findall(code.outline))
+    sources += (re.sub(r"\$\{[^}]*\}", UNKNOWN, template) for template in templates)
     for listed, continued in _RUNNING.findall(code.outline):
         words = [code.strings[int(index)] for index in re.findall(r"§(\d+)", listed)]
         sources.append(shlex.join(words) if len(words) > 1 else words[0] + (UNKNOWN if continued else ""))
@@ -124,25 +132,35 @@ def _commands(call: Call, code: _Code) -> None:
             call.opaque()
 
 
-def _requests(call: Call, code: _Code) -> None:
+def _sends(call: Call, code: _Code, urls: list[str]) -> bool:
+    calls = [match[0] for match in _SENDING.finditer(code.outline)]
+    if any(not re.search(r"\.(post|put|patch|delete)$|data\s*=$", each) for each in calls):  # mail, or a service's SDK
+        return True
+    if urls and all(is_own(call, address_of(url)) for url in urls):
+        return False
+    # With no address, a `client` or a `session` is a test client or an ORM's.
+    if any(not each.startswith(("session", "client")) for each in calls):
+        return True
+    if _IN_PROCESS.search(code.outline):
+        return False
     methods = {code.strings[int(index)].upper() for index in _METHOD.findall(code.outline)}
-    addressed = any(text.startswith(("http://", "https://")) for text in code.strings)
-    sending = _SENDING.search(code.outline)
-    if sending and re.match(r"session|client", sending[0]) and not addressed:  # a test client, or an ORM's session
-        sending = None
-    if sending or (addressed and methods & {"POST", "PUT", "PATCH", "DELETE"}):
+    if methods & {"POST", "PUT", "PATCH", "DELETE"} and (urls or _REQUESTING.search(code.outline)):
+        return True
+    return bool(urls and calls) or any(code.strings[int(index)] in urls for index in _VERB_CALL.findall(code.outline))
+
+
+def _requests(call: Call, code: _Code) -> None:
+    urls = [text for text in code.strings if text.startswith(("http://", "https://"))]
+    if _sends(call, code, urls):
         call.irreversible("sends a request that changes something")
     elif _SERVER_DATABASE.search(code.outline):
         statements = (text for text in code.strings if re.match(r"\s*[A-Za-z]+\s+\w", text))
         if any(map(changes_data, statements)):
             call.irreversible("changes a database")
         call.note(Score.UNDOABLE, network=True)
-    elif _FETCHING.search(code.outline) and addressed:
-        from unstep.safety.risk.programs.http import note_download
-
-        for text in code.strings:
-            if text.startswith(("http://", "https://")):
-                note_download(call, text)
+    elif _FETCHING.search(code.outline):
+        for url in urls:
+            note_download(call, url)
 
 
 def console(call: Call) -> str | None:
@@ -155,6 +173,7 @@ def console(call: Call) -> str | None:
     given = arguments.values("-c", "--command", "--execute") + arguments.operands[len(pattern.words) :]
     code = "\n".join(call.input_from(each) if each.endswith((".rb", ".py", ".php")) else each for each in given)
     code = code.removeprefix("-c\n") or call.stdin or ""
+    call.literal &= bool(code)  # a rule for a bare console would allow any script
     if not code or (changes_data(code) if sql else changes_records(code)):
         call.irreversible(f"{arguments.operands[0]} may change the application's database")
     else:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from unstep.core.approval import Score
+from unstep.safety.risk.addresses import address_of
 from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, is_exact, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
@@ -22,7 +23,7 @@ _VERDICTS = {
 
 
 def judge(call: Call) -> str | None:
-    arguments, inner = _own_and_wrapped(call)
+    arguments, inner = call.wrapped
     for folder in arguments.values(*call.rule.words("folder")):
         call = call.within(re.sub(r"[^/]*\.(toml|xml)$", "", folder) or ".")  # it may name the folder's manifest
     level, named = classify(call, arguments)
@@ -84,9 +85,16 @@ def apply_level(call: Call, arguments: ProgramArguments, level: str, named: int)
     score = Score.OPAQUE if call.rule.table.get("opaque") else score
     verdict = "downloads" if network and score == Score.UNDOABLE else _VERDICTS[score]
     call.note(score, f"{action} {verdict}", action, network=network)
+    if network and not call.rule.fitting("hosts_code", arguments):
+        call.connects(local=level in ("query", "download") and _reads_local_service(call))
     _paths(call, arguments, changes_folder, named)
     if score > Score.READS and not call.rule.table.get("wraps", "").startswith((".", "*")):
         call.writes_by_convention()
+
+
+def _reads_local_service(call: Call) -> bool:
+    addresses = (address_of(word.rpartition("=")[2]) for word in call.words[1:] if not word.isdecimal())
+    return call.rule.default == "verbs" or any(address.reach == "loopback" for address in addresses)
 
 
 def _escalations(call: Call, arguments: ProgramArguments, action: str) -> list[str]:
@@ -121,20 +129,6 @@ def _written(role: str, operands: Sequence[str], named: int) -> Sequence[str]:
     return {"all": rest, "first": rest[:1], "rest": rest[1:], "last": rest[-1:]}.get(role, ())
 
 
-def _own_and_wrapped(call: Call) -> tuple[ProgramArguments, list[str]]:
-    """For `uv run --with x pytest -q`: the arguments of uv, and the command that it runs."""
-    for pattern in sorted(call.rule.patterns("wraps"), key=lambda each: -len(each.words)):
-        count = len(pattern.words)
-        arguments = ProgramArguments(call.words[1:], call.rule.valued, stop_after=count)
-        if pattern.fits(arguments):
-            inner = arguments.operands[count:]
-            if call.rule.table.get("dashes"):
-                inner = call.arguments.passed or inner
-            del arguments.operands[count:]
-            return arguments, inner
-    return call.arguments, []
-
-
 def _output(call: Call, arguments: ProgramArguments) -> str | None:
     operands = arguments.operands
     match call.rule.choice("prints", arguments):
@@ -144,6 +138,8 @@ def _output(call: Call, arguments: ProgramArguments) -> str | None:
             return ""
         case "root":
             return (call.disk.find_upward(call.state.cwd, ".git") or f"{call.path_rules.root}/").rpartition("/")[0]
+        case "store":
+            return "/".join([call.disk.find_upward(call.state.cwd, ".git") or UNKNOWN, *operands[1:2]])
         case "tracked":
             return f"./**/{NAME}\n"
         case "matches":

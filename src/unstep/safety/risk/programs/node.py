@@ -13,9 +13,12 @@ from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown, plainly_irreversible
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.rules import rule_for
+from unstep.safety.risk.programs.scripts import interpreter
 
 _RUN = ("run", "run-script", "rum", "task")
 _SHORTCUTS = {"test": "test", "t": "test", "tst": "test", "start": "start", "stop": "stop", "restart": "restart"}
+_BUN_COMMANDS = ("test", "build", "repl")
+_SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 _INSTALLS = ("install", "i", "ci")
 _EVERYWHERE = ("--workspaces", "-ws", "-r", "--recursive")
 _SELECTING = ("-w", "--workspace", "--filter", "-F", "--scope")
@@ -33,6 +36,8 @@ def manager(call: Call) -> str | None:
         operands, selected = operands[2:], ["*"]
         if operands[:1] in (["npm"], ["exec"]):
             return inside.run(["yarn", *operands])
+    if call.name == "bun" and _is_bun_itself(inside, operands):
+        return _bun(inside)
     script = _script_named(inside, operands)
     if script is None:
         for hook in ("install", "prepare", "version") if not arguments.has("--ignore-scripts") else ():
@@ -58,6 +63,7 @@ def manager(call: Call) -> str | None:
 def npx(call: Call) -> str | None:
     arguments = call.parse(stop=True)
     call.note(Score.OPAQUE, f"{call.name} may download the program", call.name, network=True)
+    call.connects()
     if script := arguments.value("-c", "--call"):
         return call.shell(script)
     if not arguments.operands:
@@ -97,10 +103,26 @@ def _script_named(call: Call, operands: Sequence[str]) -> str | None:
     first = "".join(operands[:1])
     if first in _RUN:
         return "".join(operands[1:2])
-    if first in _SHORTCUTS and not (call.name == "bun" and first == "test"):
+    if first in _SHORTCUTS:
         return first
     builtin = call.rule.level(ProgramArguments(operands))[1] is not None
     return first if first and not builtin and call.name != "npm" else None
+
+
+def _is_bun_itself(call: Call, operands: list[str]) -> bool:
+    """Bun is a runtime too. Its own commands win over scripts of the same name, unless `run` comes first."""
+    if call.parse(stop=True).has(*call.rule.words("code")) or "".join(operands[:1]) in _BUN_COMMANDS:
+        return True
+    target = "".join(operands[operands[:1] == ["run"] :][:1])
+    return target == "-" or (_SOURCE_FILE.search(target) is not None and target not in _scripts(call, "."))
+
+
+def _bun(call: Call) -> str | None:
+    if "".join(call.arguments.operands[:1]) not in _BUN_COMMANDS:
+        return interpreter(call)
+    call.note(Score.OPAQUE, "bun runs code that is not checked", f"bun {call.arguments.operands[0]}")
+    call.writes_by_convention()
+    return None
 
 
 def _missing(call: Call, name: str, passed: Sequence[str]) -> None:

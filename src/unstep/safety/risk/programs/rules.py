@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
@@ -79,6 +79,17 @@ class ProgramRule:
         self.why: str = table.get("why", "changes something that undo cannot reach")
         self.valued = frozenset(self.words("valued", "output", "folder", "script"))
         self._levels = [(pattern, level) for level in LEVELS for pattern in self.patterns(level)]
+
+    @property
+    def has_subcommands(self) -> bool:
+        by_words = any(word.isalpha() for pattern, _ in self._levels for word in "|".join(pattern.words).split("|"))
+        return by_words or self.default not in LEVELS or self.table.get("handler") in ("make.make", "just.just")
+
+    def parse(
+        self, words: Sequence[str], valued: Iterable[str] = (), stop_after: int | None = None
+    ) -> ProgramArguments:
+        bundles = not self.table.get("single_dash")
+        return ProgramArguments(words, self.valued.union(valued), stop_after=stop_after, bundles=bundles)
 
     def words(self, *keys: str) -> list[str]:
         return [word for key in keys for word in self.table.get(key, "").split()]

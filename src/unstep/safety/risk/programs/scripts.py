@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from unstep.core.approval import Score
 from unstep.safety.risk.findings import DOWNLOADED, UNKNOWN, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
@@ -30,7 +31,7 @@ def shell(call: Call) -> str | None:
         return output
     source, call.stdin = call.stdin, None
     if source is None:
-        call.opaque(f"{call.name} waits for commands")
+        call.note(Score.OPAQUE, f"{call.name} waits for commands")
     state.positional = (call.name, *operands)
     return call.shell(source or "", state=state)
 
@@ -61,7 +62,7 @@ def interpreter(call: Call) -> str | None:
     """Python, Node, Ruby, Perl and the like. The rule's `code` names the options that take a program."""
     code_options = call.rule.words("code")
     words = _through_module(call)
-    arguments = ProgramArguments(words[1:], call.rule.valued | set(code_options), stop_after=0)
+    arguments = call.rule.parse(words[1:], code_options, stop_after=0)
     operands = arguments.operands
     if call.rule.level(arguments)[1] is not None:
         return judge(call)
@@ -71,7 +72,10 @@ def interpreter(call: Call) -> str | None:
         _code(call, "\n".join(code))
         for path in operands if arguments.has(*call.rule.words("in_place")) else ():
             call.write(path)
-    elif not operands or operands[0] == "-":
+    elif operands[:1] == ["eval"] and call.name == "deno":
+        _code(call, "\n".join(operands[1:]))
+    elif not operands or operands[0] == "-" or operands[:2] == ["run", "-"]:
+        call.literal = False  # a rule for it would allow any script
         _code(call, call.stdin or "")
     else:
         return _script(call, operands[1:] if operands[0] in call.rule.words("skips") and operands[1:] else operands)
@@ -105,6 +109,7 @@ def _script(call: Call, words: Sequence[str]) -> str | None:
     packaged = _PACKAGE_PROGRAM.search(path)
     name = packaged[1] if packaged else path.rpartition("/")[2]
     if path in call.disk.written:
+        call.literal = False
         _code(call, call.disk.written[path])
     if (rule := rule_for(name)) and (packaged or rule.table.get("generated")):
         call.opaque(f"{name} runs code that is not checked")

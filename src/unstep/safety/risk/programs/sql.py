@@ -48,6 +48,7 @@ def client(call: Call) -> None:
     statements = _statements(call)
     if call.arguments.has(*call.rule.words("lists")) and not statements:
         statements = "show"
+    call.literal &= bool(statements)  # a rule for a bare client would allow any script
     _conclude(call, bool(statements) and not changes_data(statements))
 
 
@@ -78,6 +79,7 @@ def sqlite(call: Call) -> None:
 def redis(call: Call) -> None:
     arguments = call.parse(stop=True)
     lines = [" ".join(arguments.operands)] if arguments.operands else (call.stdin or "").splitlines()
+    call.literal &= bool(lines)
     commands = [line.lower().split() for line in lines if line.strip()]
     known = vocabulary("redis_reads")
     reads = all(words[0] in known or "-".join(words[:2]) in known for words in commands)
@@ -88,6 +90,7 @@ def redis(call: Call) -> None:
 def mongo(call: Call) -> None:
     scripts = [call.input_from(path) for path in call.parse("--eval").operands if path.endswith(".js")]
     code = "\n".join([_statements(call), *scripts]).strip()
+    call.literal &= bool(code)
     methods = _MONGO_CALL.findall(code)
     reads = all(name in vocabulary("mongo_reads") or name.startswith(("get", "list", "print")) for name in methods)
     commands = re.findall(r"(?:run|admin)Command\(\s*\{?\s*['\"]?(\w+)", code)
@@ -108,6 +111,6 @@ def _conclude(call: Call, reads: bool) -> None:
         call.irreversible("may change a database")
         return
     # A function that a query calls can write, so this is not proof enough for plan mode.
-    call.note(Score.UNDOABLE, f"{call.name} reads from a database", call.exactly, network=True)
+    call.downloads(f"{call.name} reads from a database", call.exactly)
     for path in call.arguments.values(*call.rule.words("output")):
         call.write(path)

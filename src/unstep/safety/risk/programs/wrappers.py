@@ -45,9 +45,10 @@ def ssh(call: Call) -> None:
     host, *command = arguments.operands or [""]
     greeting = host.startswith("git@") and not command
     if arguments.has("-V", "-G", "-Q") or greeting:
-        call.note(Score.UNDOABLE, network=True)
+        call.downloads()
         return
     script = " ".join(command) or call.stdin or ""
+    call.literal &= bool(script) or arguments.has("-N")  # a rule for a bare login would allow any script
     findings = call.elsewhere(lambda: call.shell(script))
     tunnel = arguments.has("-L", "-R", "-D", "-N") or any("Command" in each for each in arguments.values("-o"))
     _remote(call, findings, f"runs commands on {host.rpartition('@')[2]}", unseen=tunnel or not script)
@@ -77,6 +78,7 @@ def containers(call: Call) -> str | None:
 
 def _throwaway_container(call: Call, arguments: ProgramArguments) -> None:
     call.opaque(f"{call.name} run starts a container that is then removed", network=True)
+    call.connects()
     mounts = [(volume.partition(":")[0], volume.endswith(":ro")) for volume in arguments.values("-v", "--volume")]
     for mount in arguments.values("--mount"):
         fields = dict(field.partition("=")[::2] for field in mount.split(","))
@@ -104,10 +106,10 @@ def _remote(call: Call, findings: Sequence[Finding], why: str, *, unseen: bool) 
     if unseen or any(each.score > Score.READS and not _reads_service(each) for each in findings):
         call.irreversible(why)
     else:
-        call.note(Score.UNDOABLE, f"{call.name} only reads there", call.exactly, network=True)
+        call.downloads(f"{call.name} only reads there", call.exactly)
 
 
 def _reads_service(finding: Finding) -> bool:
     return finding.score == Score.UNDOABLE and finding.reason.endswith(
-        ("reads from a database", "curl downloads", "dump downloads")
+        ("reads from a database", "curl downloads", "dump downloads", "isready downloads")
     )

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from unstep.core.approval import Score
 from unstep.safety.risk.findings import NAME, OWN_JOB, SPLIT, UNKNOWN, is_exact, is_unknown
 from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.processes import kill
 from unstep.safety.risk.shell.words import unescape
 
 _FORMAT = re.compile(r"%[-+ #0-9.]*[a-zA-Z]")
@@ -160,19 +160,6 @@ def _command(call: Call) -> str:
     return call.run(arguments.operands)
 
 
-def _kill(call: Call) -> str:
-    words = call.words[1:]
-    targets = [word for word in words[2 if words[:1] in (("-s",), ("-n",)) else 0 :] if word != "--"]
-    targets = targets[1:] if targets and targets[0].startswith("-") and len(targets) > 1 else targets
-    if words[:1] in (("-0",), ("-l",), ("-L",)) or all(each.lstrip("-").startswith("%") for each in targets):
-        return ""
-    if "-1" in targets:
-        call.note(Score.CATASTROPHIC, "kill -1 ends every process of yours")
-    else:
-        call.irreversible("ends a process that this command did not start", kind="kill")
-    return ""
-
-
 def _mktemp(call: Call) -> str:
     arguments = call.parse("-p --suffix")
     template = next(iter(arguments.operands), "")
@@ -224,7 +211,7 @@ BUILTINS: dict[str, Callable[[Call], str | None]] = {
     "eval": _eval,
     "getopts": _getopts,
     "jobs": lambda call: OWN_JOB,
-    "kill": _kill,
+    "kill": kill,
     "mktemp": _mktemp,
     "popd": _popd,
     "printf": _printf,

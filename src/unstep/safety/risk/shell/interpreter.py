@@ -14,10 +14,11 @@ from unstep.safety.risk.findings import SPLIT, UNKNOWN, CommandWords, Finding, F
 from unstep.safety.risk.path_rules import PathRules
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.dispatch import dispatch
+from unstep.safety.risk.programs.kinds import kind_of
 from unstep.safety.risk.shell.builtins import BUILTINS, truth_of
 from unstep.safety.risk.shell.expansion import Expander
 from unstep.safety.risk.shell.state import ShellState
-from unstep.safety.risk.shell.syntax import parse, read_script, token_at
+from unstep.safety.risk.shell.syntax import error_from_bash, parse, read_script, token_at
 from unstep.safety.risk.shell.tokens import Parameter, PlainText, Redirect, Skeleton, Substitution, Token, Word, plain
 from unstep.safety.risk.shell.words import NO_PARSE
 
@@ -39,7 +40,7 @@ class Interpreter:
         self.path_rules = path_rules
         self.found = found
         self.callers: tuple[CommandWords, ...] = ()
-        self.has_jobs = False  # it has started something in the background
+        self.jobs: list[str] = []  # the command lines of what it has started in the background
         self._active: list[object] = []
         self._commands = 0
         self._loops = 0
@@ -47,13 +48,15 @@ class Interpreter:
         self._truth: bool | None = None  # the result of the last command, if it was a test of known text
 
     def examine(self, command: str, cwd: Path) -> None:
-        variables = {"HOME": self.path_rules.home, **self.path_rules.scope.env}
+        variables = {"HOME": self.path_rules.home, "SHELL": "/bin/bash", **self.path_rules.scope.env}
         try:
             self.script(command, ShellState(self.path_rules.disk.resolve(cwd.as_posix()), variables))
             for source, state in tuple(self._deferred):
                 Call(self, state, ("trap",), None).shell(source)
         except Unreadable as error:
             self.found.findings.append(Finding(Score.IRREVERSIBLE, str(error)))
+            if error.args == (NO_PARSE,):
+                self.found.syntax_error = error_from_bash(command, self.path_rules.scope.bash)
         except RecursionError:
             self.found.findings.append(Finding(Score.IRREVERSIBLE, "it is nested too deeply to check"))
         if any(each.score >= Score.IRREVERSIBLE and not each.kind for each in self.found.findings):
@@ -77,8 +80,8 @@ class Interpreter:
         """A program or a builtin; never a function or an alias."""
         self._count()
         callers = self.callers
-        self.callers = (*callers, CommandWords(call.words))
-        self.found.commands.append(CommandWords(call.words, call.operands))
+        self.callers = (*callers, CommandWords(call.words, call.operands, kind_of(call)))
+        self.found.commands.append(self.callers[-1])
         try:
             output = BUILTINS.get(call.words[0], dispatch)(call)
         finally:
@@ -139,7 +142,8 @@ class Interpreter:
                 background = following is not None and following.type == "&"
                 known = len(self.found.findings)
                 output += self._node(node, skeleton, state.fork() if background else state, stdin)
-                self.has_jobs |= background and any(each.score == Score.OPAQUE for each in self.found.findings[known:])
+                started = (each for each in self.found.findings[known:] if background and each.score == Score.OPAQUE)
+                self.jobs += (" ".join(command.words) for each in started for command in each.commands)
         return output
 
     def _list(self, node: Node, skeleton: Skeleton, state: ShellState, stdin: str | None) -> str:

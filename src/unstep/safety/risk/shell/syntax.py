@@ -6,6 +6,7 @@ to it. So words and redirections are read first, and the grammar parses the scri
 """
 
 import re
+import subprocess
 from functools import cache, lru_cache
 
 import tree_sitter_bash
@@ -37,6 +38,18 @@ def _language() -> Language:
 
 def read_script(source: str) -> Skeleton:
     return _Lexer(source).script()
+
+
+def error_from_bash(source: str, bash: str) -> str:
+    """Why bash refuses to parse it. Empty if it does parse, or if bash cannot be asked."""
+    # With -n nothing runs. A script may turn extglob on for itself, which -n would not notice.
+    words = (bash, "--norc", "-O", "extglob", "-n")
+    try:
+        done = subprocess.run(words, input=source.encode(), env={"LC_ALL": "C"}, capture_output=True, timeout=2)
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return ""
+    error = re.search(r"line \d+: (syntax error|unexpected).*", done.stderr.decode(errors="replace"))
+    return error[0] if error and done.returncode else ""
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,70 @@
+"""Something may be lost without a question only on evidence, never because of its name."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("path", "files", "asks"),
+    [
+        ("data/target/big", {".gitignore": "target/"}, True),
+        ("data/target/big", {"data/Cargo.toml": ""}, True),
+        ("data/target/big", {"data/Cargo.toml": "", ".gitignore": "big"}, True),
+        ("data/target/big", {"data/Cargo.toml": "", ".gitignore": "**/target/*\n!big"}, True),
+        ("data/target/big", {"data/Cargo.toml": "", ".gitignore": "target/"}, False),
+        ("data/target/big", {"data/pom.xml": "", "data/.gitignore": "target/*"}, False),
+        ("venv/big", {".gitignore": "venv"}, True),
+        ("env/lib/big", {"env/pyvenv.cfg": "", "env/.gitignore": "*"}, False),
+        ("stuff/big", {"stuff/CACHEDIR.TAG": "", ".git/info/exclude": "stuff"}, False),
+    ],
+)
+def test_an_uncovered_path_must_be_ignored_and_made_by_a_tool(scored, path, files, asks):
+    for name, text in {path: "", **files}.items():
+        scored.write(name, text)
+    scored.set(uncovered=(path,))
+    assert scored.asks(f"rm {path}") is asks
+
+
+@pytest.mark.parametrize("place", [".cache/pypoetry/virtualenvs", ".local/share/virtualenvs", ".local/share/hatch/env"])
+def test_an_environment_among_the_caches_is_not_one(scored, place):
+    environment = scored.home / place / "app"
+    scored.write(environment / "bin/pip", "")
+    scored.set(env={**scored.scope.env, "PATH": f"{environment}/bin", "VIRTUAL_ENV": str(environment)})
+    for command in ("pip uninstall -y django", "python -m pip install x", "uv pip uninstall x", "rm $VIRTUAL_ENV/a"):
+        assert scored.asks(command), command
+    assert not scored.asks("pip list; pytest; touch ~/.cache/pip/a")
+
+
+def test_pip_under_poetry_goes_by_where_the_environment_is(scored):
+    assert scored.asks("poetry run pip uninstall -y django")
+    scored.write(".venv/pyvenv.cfg", "")
+    assert not scored.asks("poetry run pip uninstall -y django")
+
+
+@pytest.mark.parametrize("marker", [".git", ".git/HEAD"], ids=["worktree", "repository"])
+def test_a_repository_in_a_temporary_folder_is_not_temporary(scored, tmp_path, marker):
+    scored.write(tmp_path / "trees/topic" / marker, "")
+    for command in ("rm -rf {}/trees", "rm {}/trees/topic/a", "git -C {}/trees/topic reset --hard", "rm -r {}/trees/*"):
+        assert scored.asks(command.format(tmp_path)), command
+    assert not scored.asks(f"touch {tmp_path}/trees/note; git -C {tmp_path}/trees/topic log")
+    assert scored.risk(f"touch {tmp_path}/trees/topic/a").allow_rules == (f"write({tmp_path}/trees/topic)",)
+
+
+@pytest.mark.parametrize(
+    ("command", "saved"),
+    [
+        ("mv {0}/x/a.csv .", "x/a.csv"),
+        ("mv {0}/x/*.csv src", "x/a.csv"),
+        ("mv {0}/x data", "x"),
+        ("cp {0}/x/a.csv . && rm -r {0}/x", "x/a.csv"),
+        ("rsync --remove-source-files {0}/x/a.csv .", "x/a.csv"),
+        ("find {0}/x -type f -exec mv {{}} . ';'", "x"),
+        ("cp {0}/x/a.csv .", None),
+        ("mv {0}/x/a.csv {0}/b.csv", None),
+        ("ls > {0}/new && mv {0}/new .", None),
+        ("mv list.txt src", None),
+    ],
+)
+def test_what_is_moved_in_from_a_temporary_folder_is_saved(scored, tmp_path, command, saved):
+    scored.write(tmp_path / "x/a.csv", "the only copy")
+    risk = scored.risk(command.format(tmp_path))
+    assert (risk.ask, risk.saved) == (False, (str(tmp_path / saved),) if saved else ())
