@@ -44,7 +44,7 @@ _RUNNING = re.compile(
     r"|passthru)\s*\(?\s*\[?\s*((?:[rf]?§\d+[\s,\[]*)+)(\+)?"
 )
 _SENDING = re.compile(
-    r"\b(?:requests|httpx|axios|got|session|client|Net::HTTP|HTTParty|Faraday)\.(?:post|put|patch|delete)\b"
+    r"\b(?:requests|httpx|axios|got|session|client|Net::HTTP|HTTParty|Faraday)\.(?:post(?:_form)?|put|patch|delete)\b"
     r"|\bSMTP(?:_SSL)?\(|\bnodemailer\b|\bsend_?[mM]ail\(|\b(?:urlopen|request\.Request)\(.*\bdata\s*="
     r"|\.(?:delete_(?:object|bucket|table|stack)s?|put_(?:object|item)|upload_(?:file|folder)|terminate_instances"
     r"|push_to_hub|flushall|flushdb|drop_database|dropDatabase|delete_many|deleteMany|drop_all)\("
@@ -52,8 +52,15 @@ _SENDING = re.compile(
 _KILLING = re.compile(r"\b(?:os|process|Process)\.kill(?:pg)?\(\s*-?\d")
 _METHOD = re.compile(r"(?:\bmethod\s*[:=]|§\d+\s*:|\.(?:request|open)\()\s*§(\d+)")
 _VERB_CALL = re.compile(r"\b(?:post|put|patch|delete)\(\s*(?:url\s*=\s*)?[rf]?§(\d+)")
-_REQUESTING = re.compile(r"(?<![\w.])(?:fetch|axios)\(|(?:\b(?:https?|requests|httpx)|\))\.request\(|HTTPS?Connection")
-_IN_PROCESS = re.compile(r"\b(?:TestClient|test_client|ASGITransport|WSGITransport|MockTransport)\b")
+_REQUESTING = re.compile(
+    r"(?<![\w.])(?:fetch|axios)\(|(?:\b(?:https?|requests|httpx)|\))\.request\(|HTTPS?Connection|\burlopen\("
+)
+_HTTP_CLIENT = re.compile(r"\b(?:requests|httpx|aiohttp)\.\w*(?:Session|Client|session)\(|\baxios\.create\(")
+_HTTP_PACKAGES = ("axios", "got", "ky", "superagent")
+_CHANGING = re.compile(r"\.(?:post|put|patch|delete)\(")
+_IN_PROCESS = re.compile(
+    r"\b(?:TestClient|test_client|ASGITransport|WSGITransport|MockTransport|app\.(?:fetch|request|handle))\b"
+)
 _SHELL_TEMPLATE = re.compile(r"\$§(\d+)")  # Bun's and zx's $`…`
 _FETCHING = re.compile(r"\b(?:requests|httpx|axios|https?)\.(?:get|head)\(|\burlopen\(|\burlretrieve\(|\bfetch\(")
 _SERVER_DATABASE = re.compile(r"\b(?:psycopg2?|asyncpg|pymysql|MySQLdb|mysql\.connector|pyodbc)\b")
@@ -134,15 +141,20 @@ def _commands(call: Call, code: _Code) -> None:
 
 def _sends(call: Call, code: _Code, urls: list[str]) -> bool:
     calls = [match[0] for match in _SENDING.finditer(code.outline)]
-    if any(not re.search(r"\.(post|put|patch|delete)$|data\s*=$", each) for each in calls):  # mail, or a service's SDK
+    if any(
+        not re.search(r"\.(post(_form)?|put|patch|delete)$|data\s*=$", each) for each in calls
+    ):  # mail, or a service's SDK
         return True
     if urls and all(is_own(call, address_of(url)) for url in urls):
         return False
-    # With no address, a `client` or a `session` is a test client or an ORM's.
+    # A `client` or a `session` may be a test client or an ORM's, so it counts only beside an address.
     if any(not each.startswith(("session", "client")) for each in calls):
         return True
     if _IN_PROCESS.search(code.outline):
         return False
+    has_client = _HTTP_CLIENT.search(code.outline) or any(name in code.strings for name in _HTTP_PACKAGES)
+    if has_client and _CHANGING.search(code.outline):
+        return True
     methods = {code.strings[int(index)].upper() for index in _METHOD.findall(code.outline)}
     if methods & {"POST", "PUT", "PATCH", "DELETE"} and (urls or _REQUESTING.search(code.outline)):
         return True

@@ -40,12 +40,14 @@ def _of_interpreter(call: Call, *, shell: bool) -> str | None:
         return None if rule_for(module) else _with_subcommand([call.name, "-m", module], arguments.operands)
     operands = arguments.operands
     named = 1 + (operands[:1] in (["run"], ["task"], ["watch"]))
+    if named > 1:
+        operands = [operands[0], *call.rule.parse(operands[1:], stop_after=0).operands]
     script = "".join(operands[named - 1 : named])
     if arguments.has(*code) or script == "eval":
         return None if shell else call.exactly
     if arguments.has("--test"):
         return f"{call.name} --test"
-    if not script or script in ("-", "/dev/stdin") or script.startswith("-") or (shell and arguments.has("-s")):
+    if script in ("", "-", "/dev/stdin") or (shell and arguments.has("-s")):
         return None if shell and call.stdin else ""
     if not is_exact(script) or _is_new(call, script):
         return ""

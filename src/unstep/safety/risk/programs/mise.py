@@ -37,6 +37,8 @@ def mise(call: Call) -> str | None:
     if words[:1] in (["run"], ["r"], ["watch"], ["w"]):
         leading = call.words[1 : -len(arguments.operands)]
         arguments = call.rule.parse([*leading, *words[1:]], stop_after=0)
+    elif words[:1] in (["exec"], ["x"]) and (script := call.parse().value("-c", "--command")) and "--" not in words:
+        return call.shell(script)
     elif call.rule.level(call.arguments)[1] is not None or not words:  # any other word is the name of a task
         return judge(call)
     call.note(Score.UNDOABLE, kind="mise run")

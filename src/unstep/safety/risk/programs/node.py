@@ -17,7 +17,7 @@ from unstep.safety.risk.programs.scripts import interpreter
 
 _RUN = ("run", "run-script", "rum", "task")
 _SHORTCUTS = {"test": "test", "t": "test", "tst": "test", "start": "start", "stop": "stop", "restart": "restart"}
-_BUN_COMMANDS = ("test", "build", "repl")
+_BUN_COMMANDS = ("test", "build", "repl", "upgrade")
 _SOURCE_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 _INSTALLS = ("install", "i", "ci")
 _EVERYWHERE = ("--workspaces", "-ws", "-r", "--recursive")
@@ -118,6 +118,9 @@ def _is_bun_itself(call: Call, operands: list[str]) -> bool:
 
 
 def _bun(call: Call) -> str | None:
+    if call.arguments.operands[:1] == ["upgrade"]:
+        call.irreversible("upgrade replaces bun on this machine", kind="bun upgrade")
+        return None
     if "".join(call.arguments.operands[:1]) not in _BUN_COMMANDS:
         return interpreter(call)
     call.note(Score.OPAQUE, "bun runs code that is not checked", f"bun {call.arguments.operands[0]}")

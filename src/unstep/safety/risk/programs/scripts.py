@@ -64,6 +64,8 @@ def interpreter(call: Call) -> str | None:
     words = _through_module(call)
     arguments = call.rule.parse(words[1:], code_options, stop_after=0)
     operands = arguments.operands
+    if operands[1:] and operands[0] in call.rule.words("skips"):
+        operands = call.rule.parse(operands[1:], stop_after=0).operands
     if call.rule.level(arguments)[1] is not None:
         return judge(call)
     if module := arguments.value("-m") if call.rule.table.get("modules") else "":
@@ -74,11 +76,11 @@ def interpreter(call: Call) -> str | None:
             call.write(path)
     elif operands[:1] == ["eval"] and call.name == "deno":
         _code(call, "\n".join(operands[1:]))
-    elif not operands or operands[0] == "-" or operands[:2] == ["run", "-"]:
+    elif not operands or operands[0] == "-":
         call.literal = False  # a rule for it would allow any script
         _code(call, call.stdin or "")
     else:
-        return _script(call, operands[1:] if operands[0] in call.rule.words("skips") and operands[1:] else operands)
+        return _script(call, operands)
     call.opaque()
     return None
 

@@ -10,7 +10,16 @@ from pathlib import Path
 from tree_sitter import Node
 
 from unstep.core.approval import Score
-from unstep.safety.risk.findings import SPLIT, UNKNOWN, CommandWords, Finding, Findings, Unreadable, is_exact
+from unstep.safety.risk.findings import (
+    DOWNLOADED,
+    SPLIT,
+    UNKNOWN,
+    CommandWords,
+    Finding,
+    Findings,
+    Unreadable,
+    is_exact,
+)
 from unstep.safety.risk.path_rules import PathRules
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.dispatch import dispatch
@@ -292,6 +301,9 @@ class Interpreter:
                 stdin = target
             elif operator[-1] == "&" and re.fullmatch(r"\d*-?|\ufdd0", target):
                 sinks += [("/dev/null", False)] if operator == ">&" and redirect.descriptor in ("", "1") else []
+            elif operator == "<" and target.startswith("/dev/tcp/"):  # the usual way to see whether a port is open
+                call.note(Score.OPAQUE, "opens a network connection")
+                stdin = DOWNLOADED
             elif target.startswith(("/dev/tcp/", "/dev/udp/")):
                 call.irreversible("opens a raw network connection", kind="", bare=True)
             elif operator == "<":
