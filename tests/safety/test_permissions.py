@@ -20,6 +20,8 @@ def unconfined(scored, command):
         ("git push", "git push", "./mystery && git push"),
         ("git push", "git push", "sudo git push"),
         ("git push", "git push", "git push > ~/log"),
+        ("python -m pytest a && git push", "python -m pytest b && git push", "python -m twine upload a"),
+        ("npm test && git push", "npm test; git push", "echo 'a()' | node; git push"),
         ("docker compose up -d", "docker compose up", "docker compose down"),
         ("kubectl delete pod a", "kubectl delete pod b", "kubectl delete namespace b"),
         ("prisma migrate deploy", "prisma migrate deploy --schema a", "prisma migrate reset"),
@@ -137,6 +139,7 @@ def test_a_malformed_rule_is_named_and_matches_nothing(scored):
         ("npx playwright test a.spec.ts", "playwright test"),
         ("make test | head", "make test"),
         ("python manage.py test app", "python manage.py test"),
+        ("cargo +nightly test | python3 -m json.tool", "cargo test"),
         ("bun test src", "bun test"),
         ("./mystery serve --port 1", "./mystery serve"),
         ("git -C src add -A", "git add"),
@@ -156,9 +159,9 @@ def test_leaving_the_sandbox_is_remembered_by_program_and_subcommand(scored, com
 
 
 def test_rules_that_name_a_whole_command_keep_matching(scored):
-    scored.rules(allow=("unsandboxed(pytest -x | tail -20)", "gh api -X DELETE repos/a/b", "psql app"))
+    scored.rules(allow=("unsandboxed(pytest -x | tail -20)", "gh api -X DELETE repos/a/b", "psql app", "mise use"))
     assert unconfined(scored, "pytest -x | tail -20").allowed
-    assert not scored.asks("gh api -X DELETE repos/a/b; psql app < list.txt")
+    assert not scored.asks("gh api -X DELETE repos/a/b; psql app < list.txt; mise use -g go")
 
 
 @pytest.mark.parametrize(

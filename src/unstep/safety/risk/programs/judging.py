@@ -84,7 +84,8 @@ def apply_level(call: Call, arguments: ProgramArguments, level: str, named: int)
         return
     score = Score.OPAQUE if call.rule.table.get("opaque") else score
     verdict = "downloads" if network and score == Score.UNDOABLE else _VERDICTS[score]
-    call.note(score, f"{action} {verdict}", action, network=network)
+    bare_interpreter = action == call.name and "code" in call.rule.table  # as a rule, that would allow any script
+    call.note(score, f"{action} {verdict}", call.exactly if bare_interpreter else action, network=network)
     if network and not call.rule.fitting("hosts_code", arguments):
         call.connects(local=level in ("query", "download") and _reads_local_service(call))
     _paths(call, arguments, changes_folder, named)

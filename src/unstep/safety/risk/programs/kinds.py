@@ -29,7 +29,8 @@ def kind_of(call: Call) -> str | None:
         return call.exactly
     if call.is_known and not call.rule.has_subcommands:
         return call.words[0]
-    operands = call.parse(" ".join(GLOBAL_VALUED) if handler == "git.git" else "").operands
+    arguments = call.parse(" ".join(GLOBAL_VALUED) if handler == "git.git" else "")
+    operands = [word for word in arguments.operands if not word.startswith("+")]  # as in `cargo +nightly test`
     return _with_subcommand([call.words[0]], operands, every=handler in ("make.make", "just.just"))
 
 

@@ -102,7 +102,8 @@ def _module(call: Call, module: str, rest: Sequence[str]) -> str | None:
     if known == "pip":  # it installs into this interpreter's environment
         folder = call.which(call.words[0]).rpartition("/")[0]
         return call.run([f"{folder}/pip" if folder else "pip", *rest])
-    call.opaque(f"{module} runs code that is not checked")
+    if module != "json.tool":  # the usual last stage of a pipe, which only reads
+        call.note(Score.OPAQUE, f"{module} runs code that is not checked", f"{call.name} -m {module}")
     return call.run([known, *rest])
 
 
