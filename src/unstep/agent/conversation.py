@@ -61,7 +61,7 @@ class Conversation:
 
     async def ask(self) -> AssistantMessage:
         """The model's next reply, logged. Makes room first, and again if the server says that there is none."""
-        window = self.model.window
+        window = self.model.usable_window
         if window and self.tokens() > window * FULL:
             with suppress(NothingToDo):
                 await self._make_room(int(window * KEPT))

@@ -10,10 +10,10 @@ from unstep.agent.limits import TurnLimits
 from unstep.agent.system_prompt import spell_out
 from unstep.config.instructions import Instructions, nested_instructions
 from unstep.core.effects import Effect, Inert, Reads, Runs, Writes
-from unstep.core.errors import ModelError, ToolError
+from unstep.core.errors import ModelError, ToolError, UnfinishedReply
 from unstep.core.events import Noticed
 from unstep.core.messages import AssistantMessage, ToolCall, ToolResult
-from unstep.core.text import first_line
+from unstep.core.text import first_line, one_line
 from unstep.sessions.entries import ToolResultEntry
 from unstep.steps.executor import Caller, Executor
 from unstep.tools.base import Output, StepContext, Tool
@@ -40,6 +40,23 @@ class BadCall(Tool):
         raise ToolError(self.problem)
 
 
+def _require_finished(reply: AssistantMessage) -> None:
+    """A reply with no call ends the turn, which must not count as done if something else ended the reply."""
+    detail = one_line(reply.stop_detail, 500).rstrip(".")
+    if reply.stop == "refused":
+        raise UnfinishedReply(
+            f"The model refused to go on, or the provider's filter stopped it{f' ({detail})' if detail else ''}.",
+            hint="Any text so far is incomplete. /rewind and reword the prompt, or choose another model with /model.",
+            text=reply.text,
+        )
+    if reply.stop == "done" and detail and not reply.calls:
+        raise UnfinishedReply(
+            f"The reply ended for a reason that Unstep does not know: {detail}.",
+            hint="It may be incomplete. Prompt again to go on.",
+            text=reply.text,
+        )
+
+
 @dataclass
 class Loop:
     """One turn's round trips with the model."""
@@ -54,6 +71,7 @@ class Loop:
         cut_replies = 0
         while True:
             reply = await self.conversation.ask()
+            _require_finished(reply)
             cut_replies = cut_replies + 1 if reply.stop == "length" else 0
             if reply.stop == "length" and reply.calls:
                 for result in (ToolResult(call_id=call.id, text=CUT_OFF, is_error=True) for call in reply.calls):
@@ -72,8 +90,8 @@ class Loop:
     def _remark_on(self, reply: AssistantMessage) -> None:
         if reply.stop == "length":
             remark = "The reply hit the model's output limit" + (", so its calls were not run." if reply.calls else ".")
-        elif reply.stop == "refused":
-            remark = "The model refused to go on."
+        elif reply.stop_detail:
+            remark = f"The reply ended for a reason that Unstep does not know: {one_line(reply.stop_detail, 80)}."
         elif not reply.calls and not reply.text.strip():
             remark = "The model ended its turn without a word."
         else:

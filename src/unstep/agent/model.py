@@ -1,5 +1,6 @@
 """The session's model: which one it is, how large its window is, and what it has cost."""
 
+import asyncio
 import os
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from unstep.core.events import Emit, Event, Noticed, RequestRetried
 from unstep.core.messages import AssistantMessage, Request, Usage
 from unstep.core.options import Options
 from unstep.models.model import Model, open_model
-from unstep.models.providers import split_name
+from unstep.models.providers import Providers, split_name, with_settings
 from unstep.sessions.entries import UsageEntry
 from unstep.sessions.file import SessionFile
 from unstep.system.tasks import Background
@@ -38,7 +39,9 @@ def _total(usages: list[Usage]) -> Usage:
     )
 
 
-def _chosen(options: Options, settings: Settings, log: SessionFile) -> tuple[str | None, str | None]:
+def _chosen(
+    options: Options, settings: Settings, log: SessionFile, providers: Providers
+) -> tuple[str | None, str | None]:
     """An address belongs to the model that it was given with: a key must not follow it to another provider's."""
     name = options.model or os.environ.get("UNSTEP_MODEL") or None
     address = options.base_url or os.environ.get("UNSTEP_BASE_URL") or None
@@ -46,7 +49,8 @@ def _chosen(options: Options, settings: Settings, log: SessionFile) -> tuple[str
     if not name and not address and earlier and earlier.model:
         return earlier.model, earlier.base_url
     name = name or settings.model
-    if not address and (not settings.model or split_name(name or "")[0] == split_name(settings.model)[0]):
+    named, usual = (split_name(each or "", providers)[0] for each in (name, settings.model))
+    if not address and (named == usual or not (settings.model or (named and named.address))):
         address = settings.base_url
     return name, address
 
@@ -64,15 +68,31 @@ class SessionModel:
         self._emit = emit
         self._set_window = settings.context_window
         self._found_window: int | None = None
+        self._usable_window: int | None = None
         self._background = Background()
+        self._options = options
+        self._open(settings)
+
+    def _open(self, settings: Settings) -> None:
+        self.providers = with_settings(settings.providers)
+        variables = (name for provider in self.providers.values() for name in provider.key_variables)
+        self._log.secrets.add((os.environ.get(name, "").strip() for name in variables), in_use=False)
         try:
-            self._adopt(open_model(*_chosen(options, settings, log)))
+            self._adopt(open_model(*_chosen(self._options, settings, self._log, self.providers), self.providers))
         except ModelError as error:
             self.error = error
 
     def _adopt(self, model: Model) -> None:
-        self.current, self.error, self._found_window = model, None, None
+        self.current, self.error, self._found_window, self._usable_window = model, None, None, None
         self._log.secrets.add(model.secrets)
+
+    async def reopen(self, settings: Settings) -> None:
+        """After a key or a provider has changed. The same model is kept, if it can still be used."""
+        if old := self.current:
+            self._options, self.current = self._options._replace(model=old.name, base_url=old.base_url), None
+            await self._background.stop()
+            await old.close()
+        await asyncio.to_thread(self._open, settings)
 
     def require(self) -> Model:
         if self.current is None:
@@ -82,7 +102,7 @@ class SessionModel:
 
     async def use(self, name: str, base_url: str | None = None) -> None:
         old = self.current
-        self._adopt(old.switch(name) if old and not base_url else open_model(name, base_url))
+        self._adopt(old.switch(name) if old and not base_url else open_model(name, base_url, self.providers))
         await self._background.stop()
         if old:
             await old.close()
@@ -91,19 +111,29 @@ class SessionModel:
     def window(self) -> int | None:
         return self._set_window or self._found_window
 
+    @property
+    def usable_window(self) -> int | None:
+        """How much of the window a conversation should fill."""
+        return self._set_window or min(filter(None, (self._found_window, self._usable_window)), default=None)
+
     def learn_window(self, window: int | None) -> None:
         self._found_window = window or self._found_window
 
     async def _look_up_window(self, model: Model) -> None:
         self.learn_window(await model.context_window())
+        self._usable_window = await model.usable_window()
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
         model = self.require()
         self.limits.check_cost()
-        reply = await model.reply(request.model_copy(update={"effort": self.effort, "cache_key": self._log.id}), emit)
+        request = request.model_copy(update={"effort": self.effort, "cache_key": self._log.id})
+        try:
+            reply = await model.reply(request, emit)
+        finally:  # a cloud's credentials are fetched with the request, and the user's commands may need them too
+            self._log.secrets.add(model.secrets, in_use=False)
         self._background.start(self._look_up_window(model))
         if reply.usage.cost is None and self.limits.max_cost is not None and not self.limits.unpriced:
-            text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Use --max-steps."
+            text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Use --max-steps, or give its prices in the settings."
             self._emit(Noticed(text=text, level="warning"))
         self.limits.spend(reply.usage)
         return reply
@@ -112,7 +142,11 @@ class SessionModel:
         if isinstance(event, Noticed):
             self._emit(event)
         elif isinstance(event, RequestRetried):
-            self._emit(Noticed(text=f"{event.reason}. Trying again ({event.attempt} of {event.attempts})."))
+            self._emit(
+                Noticed(
+                    text=f"{event.reason}. Trying again in {event.delay:.0f} s ({event.attempt} of {event.attempts})."
+                )
+            )
 
     async def reply_aside(self, request: Request) -> AssistantMessage:
         """A reply that is neither shown nor part of the conversation."""

@@ -13,12 +13,13 @@ from unstep.agent.model import SessionModel, UsageSummary
 from unstep.agent.system_prompt import MODE_NOTES, SystemPrompt, environment_prompt
 from unstep.agent.tools import build_toolbox, latest_todos
 from unstep.config.instructions import project_instructions
+from unstep.config.loading import load_settings
 from unstep.config.settings import McpServer
 from unstep.config.skills import find_skills
 from unstep.core import events
 from unstep.core.approval import Answer, Approver, Question
 from unstep.core.changes import Changes, RestoreReport
-from unstep.core.errors import LimitReached, NothingToDo, UnstepError, UsageError
+from unstep.core.errors import LimitReached, NothingToDo, UnfinishedReply, UnstepError, UsageError
 from unstep.core.messages import Image, Text, UserMessage
 from unstep.core.options import NEWEST, Mode, Options
 from unstep.core.text import counted
@@ -159,6 +160,11 @@ class Session:
         await self.model.use(name, base_url)
         self.workspace.withhold_keys()
 
+    async def reopen_model(self) -> None:
+        """After signing in or out, here or in another process."""
+        await self.model.reopen((await asyncio.to_thread(load_settings, self.project.root)).settings)
+        self.workspace.withhold_keys()
+
     def usage(self) -> UsageSummary:
         return self.model.usage(self.conversation.tokens())
 
@@ -224,6 +230,8 @@ class Session:
         try:
             with self.model.limits.turn():
                 answer, outcome = await self._converse(turn), "done"
+        except UnfinishedReply as problem:
+            answer, error, outcome = problem.text, str(problem), "failed"
         except UnstepError as problem:
             error, outcome = str(problem), "limit" if isinstance(problem, LimitReached) else "failed"
         finally:

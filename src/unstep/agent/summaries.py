@@ -59,6 +59,10 @@ async def summarize(ask: Ask, messages: Sequence[Message], window: int | None, f
                 raise
             room = min(room, len(prompt)) // 2
             continue
+        if reply.stop == "refused":
+            raise ModelError(
+                "The provider refused to finish the summary, so nothing was replaced.", hint="Try /rewind."
+            )
         if not reply.text.strip():
             raise ModelError("The model returned an empty summary, so nothing was replaced.", hint="Try again.")
         summary, rest = reply.text.strip(), rest[len(piece) :]

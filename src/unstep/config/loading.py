@@ -1,8 +1,10 @@
 """Merges the user's settings with the project's, and saves the user's."""
 
 import os
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unstep.config.records import saving
 from unstep.config.settings import Settings
@@ -38,17 +40,28 @@ def load_settings(root: Path | None) -> Loaded:
 
 def save_user_settings(**values: object) -> None:
     """Set top-level keys, or remove those given as None. Comments and layout stay."""
+    with editing(user_settings_path()) as document:
+        for key, value in values.items():
+            if value is None:
+                document.pop(key, None)
+            else:
+                document[key] = value
+
+
+def save_provider_header(provider: str, name: str, value: str) -> None:
+    with editing(user_settings_path()) as document:
+        document.setdefault("providers", {}).setdefault(provider, {}).setdefault("headers", {})[name] = value
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[MutableMapping[str, Any]]:
+    """A settings file as a document. It is saved, with its comments and layout, only if it is still valid."""
     import tomlkit
 
-    path = user_settings_path()
     text = read_settings_text(path) if os.path.exists(path) else ""
     parse_toml(text, path)
     document = tomlkit.parse(text)
-    for key, value in values.items():
-        if value is None:
-            document.pop(key, None)
-        else:
-            document[key] = value
+    yield document
     text = tomlkit.dumps(document)
     parse_toml(text, path)
     with saving(path):
@@ -60,10 +73,10 @@ def _settings(table: Table) -> Settings:
 
 
 def _merged(base: Table, over: Table) -> Table:
-    """Lists add up, tables merge, and a server or a plain value replaces the one of its name."""
+    """Lists add up, tables merge, and a server, a provider or a plain value replaces the one of its name."""
     merged = dict(base)
     for key, value in over.items():
-        if key == "mcp_servers":
+        if key in ("mcp_servers", "providers"):
             merged[key] = {**base.get(key, {}), **value}
         elif isinstance(value, dict):
             merged[key] = _merged(base.get(key, {}), value)

@@ -1,10 +1,11 @@
 """What can be set, and the defaults."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from unstep.core.options import Effort, Mode
+from unstep.core.options import Effort, Mode, ProtocolName
 
 
 def _tidied(text: str) -> str:
@@ -14,7 +15,18 @@ def _tidied(text: str) -> str:
     return text
 
 
+def _matching(pattern: str, problem: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(problem)
+        return text
+
+    return AfterValidator(check)
+
+
 Words = Annotated[str, AfterValidator(_tidied)]
+ProviderName = Annotated[str, _matching(r"(?!(local|custom)$)[a-z][a-z0-9_-]*", "needs another name, in lower case")]
+VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "should be the name of a variable, not its value")]
 
 
 class Section(BaseModel):
@@ -80,11 +92,48 @@ class McpServer(Section):
     type: str | None = Field(None, validation_alias=AliasChoices("type", "transport"))  # only "sse" matters
     disabled: bool = False
     call_timeout: float = Field(600, gt=0)
+    # For an OAuth server that does not let clients register themselves.
+    client_id: Words | None = None
+    client_secret: Words | None = None
+    callback_port: int = Field(0, ge=0, lt=65536)
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         if not self.disabled and bool(self.command) == bool(self.url):
             raise ValueError("needs either a command or a url")
+        return self
+
+
+class ModelSettings(Section):
+    """One model's figures, in place of the published ones. Prices are in dollars for a million tokens."""
+
+    context_window: int | None = Field(None, gt=0)
+    input_price: float | None = Field(None, ge=0)
+    output_price: float | None = Field(None, ge=0)
+    cache_read_price: float | None = Field(None, ge=0)
+    cache_write_price: float | None = Field(None, ge=0)
+
+    @model_validator(mode="after")
+    def _has_both_prices(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("needs both input_price and output_price")
+        return self
+
+
+class ProviderSettings(Section):
+    """A provider of the user's own, or changes to a built-in one."""
+
+    protocol: ProtocolName | None = None
+    base_url: Words | None = None
+    key_env: VariableName | None = None
+    key_command: Words | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        if self.key_env and self.key_command:
+            raise ValueError("takes key_env or key_command, not both")
         return self
 
 
@@ -96,6 +145,7 @@ class Settings(Section):
     base_url: Words | None = None
     effort: Effort | None = None
     context_window: int | None = Field(None, gt=0)
+    web_search: bool = False
     mode: Mode = "auto"
     max_steps: int | None = Field(None, gt=0)
     max_cost: float | None = Field(None, gt=0)
@@ -104,4 +154,5 @@ class Settings(Section):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings.model_construct)
     snapshots: SnapshotSettings = Field(default_factory=SnapshotSettings.model_construct)
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
+    providers: dict[ProviderName, ProviderSettings] = Field(default_factory=dict)
     mcp_servers: dict[str, McpServer] = Field(default_factory=dict, alias="mcpServers")

@@ -14,6 +14,8 @@ from unstep.config.validation import Table
 from unstep.core.text import one_line
 from unstep.system.folders import project_folder
 
+_SERVER_EXTRAS = ("env", "cwd", "headers", "client_id", "client_secret")
+
 Tightens = Callable[[Any, Any], bool]  # the project's value, the user's value
 
 
@@ -42,6 +44,7 @@ _TIGHTENS: dict[str, Tightens] = {
     "permissions.ask": _always,
     "permissions.deny": _always,
     "mode": lambda new, old: old == "auto" or new == "plan",
+    "web_search": _lower,
     "max_steps": _lower,
     "max_cost": _lower,
     "sandbox.backend": lambda new, old: old == "off",
@@ -77,6 +80,8 @@ def restricted(table: Table, current: Settings, prefix: str = "") -> tuple[Table
         old = attrgetter(key)(current)
         if key == "mcp_servers":
             withheld += (Withheld(key, line) for line in _server_lines(value))
+        elif key == "providers":
+            withheld += (Withheld(key, one_line(f"provider {each}: {_shown(value[each])}")) for each in value)
         elif isinstance(value, dict):
             kept[name], lines = restricted(value, current, f"{key}.")
             withheld += lines
@@ -92,7 +97,7 @@ def _server_lines(servers: Table) -> Iterator[str]:
     for name, server in servers.items():
         if not server.get("disabled"):
             address = server.get("url") or shlex.join([server["command"], *server.get("args", ())])
-            extras = "".join(f", {key} = {_shown(server[key])}" for key in ("env", "cwd", "headers") if server.get(key))
+            extras = "".join(f", {key} = {_shown(server[key])}" for key in _SERVER_EXTRAS if server.get(key))
             yield one_line(f"MCP server {name}: {address}{extras}")
 
 

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from unstep.config.settings import McpServer, Section, Settings
+from unstep.config.settings import McpServer, ProviderSettings, Section, Settings
 from unstep.core.errors import SettingsError
 from unstep.core.text import one_line
 
@@ -58,7 +58,7 @@ def _usual(entry: object, dropped: set[str]) -> object:
 
 
 def _explained(problem: ErrorDetails, path: Path) -> SettingsError:
-    location = problem["loc"]
+    location = [part for part in problem["loc"] if part != "[key]"]  # pydantic's mark for a bad name in a table
     key = one_line("".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip("."), 120)
     if problem["type"] == "extra_forbidden":
         return SettingsError(f"{path}: there is no setting {key}.", hint=_key_hint(location))
@@ -73,8 +73,11 @@ def _explained(problem: ErrorDetails, path: Path) -> SettingsError:
 
 def _key_hint(location: Sequence[str | int]) -> str:
     *parents, name = map(str, location)
-    if name.lower().replace("-", "_").endswith(("api_key", "apikey")) and not parents:
+    is_key = name.lower() == "key" or name.lower().replace("-", "_").endswith(("api_key", "apikey"))
+    if is_key and not parents:
         return "Keys are not kept in settings: set UNSTEP_API_KEY or the provider's own variable."
+    if is_key and parents[0] == "providers":
+        return "Keys are not kept in settings: give key_env or key_command, or run /login."
     section: type[Section] = Settings
     for parent in parents:
         section = _subsections(section).get(parent, section)
@@ -107,5 +110,5 @@ def _all_keys(section: type[Section]) -> Iterator[str]:
     """Those of the top level and of the plain tables."""
     yield from _keys(section)
     for name, subsection in _subsections(section).items():
-        if subsection is not McpServer:
+        if subsection not in (McpServer, ProviderSettings):
             yield from (f"{name}.{key}" for key in _keys(subsection))

@@ -48,6 +48,22 @@ class NoModel(ModelError):
     """No model was named, and no provider's key was found."""
 
 
+class NoWorkspace(ModelError):
+    """The key belongs to no one workspace, and none was named."""
+
+
+class UnfinishedReply(ModelError):
+    """The provider ended a reply that the model had not finished. `text` is what there is of it."""
+
+    def __init__(self, message: str, *, hint: str = "", text: str = "") -> None:
+        super().__init__(message, hint=hint)
+        self.text = text
+
+
+class SignInError(UnstepError):
+    """A sign-in in the browser did not go through."""
+
+
 class ContextOverflow(ModelError):
     """The request does not fit the model's window."""
 

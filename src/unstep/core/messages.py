@@ -76,6 +76,7 @@ class AssistantMessage(Frozen):
     parts: tuple[Annotated[Text | Reasoning | ToolCall, Field(discriminator="type")], ...]
     model: str = ""
     stop: Literal["done", "length", "refused", "interrupted"] = "done"
+    stop_detail: str = ""  # the provider's reason for a refusal; with "done", a reason that is not known to mean that
     usage: Usage = Usage()
 
     @property
@@ -115,4 +116,5 @@ class Request(Frozen):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     effort: str | None = None
+    web_search: bool = False  # the provider runs its own search tool, and the reply ends with its sources
     cache_key: str = ""  # the same for every request of one conversation

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 Mode = Literal["auto", "ask", "plan", "review"]
 Effort = Literal["none", "low", "medium", "high", "max"]
+ProtocolName = Literal["chat", "messages", "responses"]
 OnConflict = Literal["stop", "force", "skip"]
 
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -29,3 +30,4 @@ class Options(NamedTuple):
     approve_all: bool = False
     max_steps: int | None = None
     max_cost: float | None = None
+    login: bool = False  # only sign in, and leave

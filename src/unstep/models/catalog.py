@@ -12,12 +12,13 @@ from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure
 from unstep.models.http import HttpConnection
 from unstep.models.loose_json import Json, amount, count, mapping, mappings, string
-from unstep.models.providers import CUSTOM, LLAMA_CPP, LM_STUDIO, LOCAL, OLLAMA, VLLM, Provider
+from unstep.models.providers import CLOUDS, CUSTOM, LLAMA_CPP, LM_STUDIO, LOCAL, OLLAMA, VLLM, Provider
 
 _LIST_SECONDS = 10
 _PROBE_SECONDS = 2
 _TIMEOUT = 1  # how long a finished reply waits for the list
 _MOST_PAGES = 10
+_MOST_USABLE = 295_000  # a summary is then made near 250,000 tokens, below the input limit of every larger model
 _WINDOW_FIELDS = ("context_length", "max_input_tokens", "max_model_len", "context_window", "max_context_length")
 _OWNERS = {"llamacpp": LLAMA_CPP, "library": OLLAMA, "organization_owner": LM_STUDIO, "vllm": VLLM}
 _NOT_FOR_CHAT = ("embed", "whisper", "-tts", "tts-", "dall-e", "moderation", "rerank", "transcribe")
@@ -50,7 +51,7 @@ class Catalog:
     def __init__(self, endpoint: Endpoint, connection: HttpConnection) -> None:
         self.endpoint = endpoint
         self._connection = connection
-        self.software: Provider = LLAMA_CPP if endpoint.provider is LOCAL else endpoint.provider
+        self.software: Provider = LLAMA_CPP if endpoint.provider is LOCAL else endpoint.provider.built_in
         self._listings: list[Listing] = []
         self._lister: asyncio.Task[None] | None = None
         self._published: asyncio.Future[prices.Published | None] | None = None
@@ -60,7 +61,9 @@ class Catalog:
 
     async def fetch(self) -> list[Listing]:
         """The server's own list. Raises `Failure`."""
-        entries = await self._entries()
+        entries = (
+            [] if self.software in CLOUDS else await self._entries()
+        )  # they list what exists, not what is deployed
         if self.software is CUSTOM and entries:
             self.software = _OWNERS.get(string(entries[0].get("owned_by")), CUSTOM)
         self._listings = [self._listing(entry) for entry in entries if string(entry.get("id"))]
@@ -68,7 +71,15 @@ class Catalog:
 
     async def choices(self) -> list[Listing]:
         """The models that can hold a conversation. Raises `Failure`."""
-        listings = [item for item in await self.fetch() if not any(word in item.id for word in _NOT_FOR_CHAT)]
+        configured = self._configured()
+        try:
+            served = await self.fetch()
+        except Failure as failure:
+            if not (configured and failure.kind == "route"):
+                raise
+            served = []
+        listings = [item for item in served if not any(word in item.id for word in _NOT_FOR_CHAT)]
+        listings = [*configured.values(), *(item for item in listings if item.id not in configured)]
         if not self.endpoint.provider.prices_id:
             return listings
         return await asyncio.to_thread(lambda: [self._completed(listing) for listing in listings])
@@ -94,9 +105,17 @@ class Catalog:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._listed_once(), _TIMEOUT)
 
-    async def cost(self, usage: Usage) -> float | None:
+    async def cost(self, usage: Usage, searches: int = 0) -> float | None:
         if usage.cost is not None:
             return usage.cost
+        cost = await self._token_cost(usage)
+        if cost is not None and searches and (published := await self._looked_up()):
+            cost += searches * (published.price("web_searches_kcount") or 0) / 1000
+        return cost
+
+    async def _token_cost(self, usage: Usage) -> float | None:
+        if (configured := self._configured().get(self.endpoint.model)) and configured.input_price is not None:
+            return configured.cost(usage)
         if self._free(self.endpoint.model):
             return 0.0
         if not usage.input_tokens and not usage.output_tokens:
@@ -107,11 +126,20 @@ class Catalog:
         return published.cost(usage) if published else None
 
     async def context_window(self) -> int | None:
+        self._window = self._window or self._configured_window()
         if self._window is None and not self._probed:
             await self._listed_once()
             self._window = self._window or await self._find_window()
             self._probed = True
         return self._window
+
+    async def usable_window(self) -> int | None:
+        """Less than the window where the rest would cost more, unless the user has named a window."""
+        window = await self.context_window()
+        if window is None or self._configured_window():
+            return window
+        published = await self._looked_up()
+        return min(window, (published and published.first_tier) or _MOST_USABLE)
 
     def learn_window(self, window: int | None) -> None:
         self._window = window or self._window
@@ -139,6 +167,14 @@ class Catalog:
                 break
             route = f"{first}&after_id={quote(page['last_id'], safe='')}"
         return [entry for entry in entries if _usable(entry)]
+
+    def _configured(self) -> dict[str, Listing]:
+        models = self.endpoint.provider.models
+        return {name: Listing(self.endpoint.name_of(name), **facts.model_dump(), id=name) for name, facts in models}
+
+    def _configured_window(self) -> int | None:
+        listing = self._configured().get(self.endpoint.model)
+        return listing.context_window if listing else None
 
     def _listing(self, entry: Json) -> Listing:
         model = entry["id"].removeprefix("models/") if self.endpoint.provider.id == "gemini" else entry["id"]

@@ -8,7 +8,9 @@ from dataclasses import replace
 from unstep.core.errors import ModelError
 from unstep.core.events import Emit, Noticed, RequestRetried
 from unstep.core.messages import AssistantMessage, Request, ToolResult
+from unstep.core.options import ProtocolName
 from unstep.models.catalog import Catalog, Listing
+from unstep.models.constraints import in_words
 from unstep.models.endpoint import Endpoint
 from unstep.models.explanations import explain, reason
 from unstep.models.failures import Failure, Retries
@@ -20,7 +22,7 @@ from unstep.models.protocols.base import Exchange
 from unstep.models.protocols.chat import ChatExchange
 from unstep.models.protocols.messages import MessagesExchange
 from unstep.models.protocols.responses import ResponsesExchange
-from unstep.models.providers import CUSTOM, ProtocolName
+from unstep.models.providers import CUSTOM
 from unstep.models.quirks import ServerQuirks
 from unstep.models.truncation import TruncationCheck
 
@@ -29,6 +31,8 @@ _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
     "messages": MessagesExchange,
     "responses": ResponsesExchange,
 }
+# Gemini refuses most keywords, and llama.cpp makes a grammar of them that a pattern or a large bound can break.
+_PLAIN_SCHEMAS = ("gemini", "vertex", "llamacpp", "local", "lmstudio", "ollama")
 _MOST_CONCESSIONS = 8  # in one request
 _CHECK_SECONDS = 10
 _TAIL_SECONDS = 3
@@ -40,8 +44,9 @@ class Client:
     def __init__(self, endpoint: Endpoint, retries: Retries) -> None:
         self._retries = retries
         self._protocol = _EXCHANGES[endpoint.provider.protocol]
-        self._connection = HttpConnection(endpoint.base_url, self._protocol.headers(endpoint))
-        self._quirks = ServerQuirks()
+        headers = self._protocol.headers(endpoint) | endpoint.headers
+        self._connection = HttpConnection(endpoint.base_url, headers, endpoint.credentials)
+        self._quirks = ServerQuirks(refused={"constraints"} if endpoint.provider.id in _PLAIN_SCHEMAS else set())
         self.catalog = Catalog(endpoint, self._connection)
         self._truncation = TruncationCheck(self.catalog)
         self._told: set[str] = set()
@@ -50,14 +55,14 @@ class Client:
     def endpoint(self) -> Endpoint:
         return self.catalog.endpoint
 
-    async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
+    async def reply(self, request: Request, emit: Emit, retries: Retries | None = None) -> AssistantMessage:
         if not self.endpoint.model:
             await self._take_first_model()
         self.catalog.prepare()
-        partial_reply = await self._persist(request, emit)
+        partial_reply = await self._persist(request, emit, retries or self._retries)
         await self.catalog.after_reply()
         partial_reply.usage = partial_reply.usage.model_copy(
-            update={"cost": await self.catalog.cost(partial_reply.usage)}
+            update={"cost": await self.catalog.cost(partial_reply.usage, partial_reply.searches)}
         )
         message = partial_reply.message(
             self.endpoint.name, [m.call_id for m in request.messages if isinstance(m, ToolResult)]
@@ -100,10 +105,10 @@ class Client:
         self._protocol, self._truncation = ChatExchange, TruncationCheck(self.catalog)
         return True
 
-    async def _persist(self, request: Request, emit: Emit) -> PartialReply:
+    async def _persist(self, request: Request, emit: Emit, retries: Retries) -> PartialReply:
         # A guess at what the server refused is kept only if the request then works.
         protocol, quirks = self._protocol, self._quirks
-        attempt, conceded = 1, 0
+        attempt, conceded, waited, renewable = 1, 0, 0.0, self.endpoint.credentials
         while True:
             exchange = protocol(self.endpoint, quirks, PartialReply(emit))
             body = self._body(exchange, request)
@@ -115,16 +120,22 @@ class Client:
                 protocol, quirks, conceded = type(adapted), adapted.quirks, conceded + 1
                 continue
             if failure.kind == "model" and await self._take_name_whole():
-                return await self._persist(request, emit)
-            attempts = self._retries.allowed(failure, answered_before=self._connection.answered)
+                return await self._persist(request, emit, retries)
+            if failure.kind in ("key", "forbidden") and renewable:
+                renewable.expire()
+                renewable = None
+                continue
+            attempts = retries.allowed(failure, answered_before=self._connection.answered, waited=waited)
             if attempt >= attempts:
                 raise await self._error(failure)
-            delay = self._retries.delay(failure, attempt)
-            attempt += 1
+            delay = retries.delay(failure, attempt)
+            attempt, waited = attempt + 1, waited + delay
             emit(RequestRetried(reason=reason(failure, self.endpoint), attempt=attempt, attempts=attempts, delay=delay))
             await asyncio.sleep(delay)
 
     def _body(self, exchange: Exchange, request: Request) -> Json:
+        if not exchange.quirks.allows("constraints"):
+            request = request.model_copy(update={"tools": tuple(map(in_words, request.tools))})
         return exchange.body(request, fit_history(request.messages, self.endpoint.name, exchange.quirks))
 
     async def _attempt(self, exchange: Exchange, body: Json) -> Failure | None:
@@ -150,7 +161,7 @@ class Client:
         if failure.kind == "route" and isinstance(tried, ResponsesExchange) and not self.endpoint.official:
             # Most gateways that stand in for OpenAI have only this.
             return ChatExchange(self.endpoint, tried.quirks, tried.reply)
-        if failure.kind not in ("rejected", "busy", "overflow") or tried.reply.pieces:
+        if failure.kind not in ("rejected", "busy", "overflow", "credit") or tried.reply.pieces:
             return None
         adapted = type(tried)(self.endpoint, copy.deepcopy(tried.quirks), tried.reply)
         while adapted.quirks.concede(failure, request, body):

@@ -1,16 +1,19 @@
 """From a model's name and a base URL to a provider, an address and the one key that may go there."""
 
 import difflib
-import ipaddress
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from unstep.core.errors import ModelError, NoModel
 from unstep.core.text import one_line
+from unstep.models.clouds import cloud_at, place
+from unstep.models.credentials import Credentials, KeyCommand
+from unstep.models.headers import extra_headers, header_secrets
 from unstep.models.keys import Key, find_key, key_in_variable, providers_with_keys
-from unstep.models.providers import CUSTOM, HOSTED, LOCAL, PROVIDERS, Provider, split_name
+from unstep.models.providers import AZURE, CLOUDS, CUSTOM, HOSTED, LOCAL, PROVIDERS, Provider, Providers, split_name
+from unstep.system.network import is_loopback
 
 GENERAL_KEY = "UNSTEP_API_KEY"
 
@@ -25,6 +28,8 @@ class Endpoint:
     model: str
     base_url: str
     key: Key | None = None
+    credentials: Credentials | None = None  # in place of a key
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -56,7 +61,8 @@ class Endpoint:
     @property
     def secrets(self) -> tuple[str, ...]:
         values = (self.key.value if self.key else "", unquote(urlsplit(self.base_url).password or ""))
-        return tuple(value for value in values if value)
+        fetched = self.credentials.secrets if self.credentials else ()
+        return tuple(filter(None, (*values, *fetched, *header_secrets(self.provider, self.headers))))
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:
@@ -67,46 +73,81 @@ class Endpoint:
         return text
 
 
-def resolve(name: str | None, base_url: str | None, *, general_key: bool = True) -> Endpoint:
+def resolve(
+    name: str | None, base_url: str | None, providers: Providers = PROVIDERS, *, general_key: bool = True
+) -> Endpoint:
     """`general_key` says whether UNSTEP_API_KEY may be meant for this server."""
     base_url = (base_url or "").strip()
-    provider, model = _choose((name or "").strip(), base_url)
+    provider, model = _choose((name or "").strip(), base_url, providers)
+    model = model or provider.default_model or next(iter(dict(provider.models)), "")
     if provider is LOCAL:
         return Endpoint(LOCAL, model, "")  # its address and key come with its server
-    if provider is CUSTOM and not base_url:
-        raise ModelError("A custom model needs its server's address.", hint="Give --base-url or UNSTEP_BASE_URL.")
     home = home_url(provider)
     address = normal_url(base_url, provider) if base_url else home
-    key = key_in_variable(GENERAL_KEY) if general_key and (base_url or _general_key_fits(provider)) else None
-    if not key and provider.hosted and (_host(address) == _host(home) or is_loopback(address)):
+    if provider.built_in in CLOUDS:
+        return _in_cloud(provider, model, address, general_key and bool(base_url))
+    if not address:
+        raise _no_address(provider)
+    # A key and headers go to the provider's own host, or to a proxy on this machine.
+    at_home = _host(address) == _host(home) or is_loopback(address)
+    names_its_key = provider.key_command or provider.key_variables != provider.built_in.key_variables
+    takes_general = not (at_home and names_its_key) and (base_url or _general_key_fits(provider, providers))
+    key = key_in_variable(GENERAL_KEY) if general_key and takes_general else None
+    command = _key_command(provider) if at_home and not key else None
+    if at_home and not key and not command and takes_key(provider):
         key = find_key(provider)
-    endpoint = Endpoint(provider, model or provider.default_model, address, key)
-    if endpoint.official and not address.startswith("https:"):
-        raise ModelError(f"{endpoint.address} would carry the key unencrypted.", hint="Start the base URL with https.")
-    if endpoint.official and not key:
+    endpoint = Endpoint(provider, model, address, key, command, extra_headers(provider) if at_home else {})
+    _require_https(endpoint)
+    if not key and not command and (endpoint.official or (at_home and names_its_key)):
+        page = f"; you can make a key at {provider.key_page}" if endpoint.official else ""
         raise NoModel(
-            f"There is no key for {provider.title}.",
-            hint=f"Set {provider.key_variables[0]}; you can make a key at {provider.key_page}.",
+            f"There is no key for {provider.title}.", hint=f"Set {provider.key_variables[0]}, or run /login{page}."
         )
     return endpoint
 
 
-def qualified(name: str, current: Provider) -> str:
+def takes_key(provider: Provider) -> bool:
+    """Whether a key may be saved for it."""
+    return (
+        bool(provider.key_variables or (provider.address and provider.built_in is CUSTOM)) and not provider.key_command
+    )
+
+
+def _in_cloud(provider: Provider, model: str, address: str, general_key: bool) -> Endpoint:
+    key = None if provider.key_command else (general_key and key_in_variable(GENERAL_KEY)) or find_key(provider)
+    base_url, protocol, credentials = place(
+        provider.built_in, model, address, has_key=bool(key or provider.key_command)
+    )
+    provider = provider._replace(protocol=protocol, base_url=base_url)
+    endpoint = Endpoint(provider, model, base_url, key, credentials or _key_command(provider), extra_headers(provider))
+    _require_https(endpoint)
+    return endpoint
+
+
+def _key_command(provider: Provider) -> KeyCommand | None:
+    return (
+        KeyCommand(provider.key_command, as_api_key=provider.protocol == "messages") if provider.key_command else None
+    )
+
+
+def _require_https(endpoint: Endpoint) -> None:
+    if endpoint.official and not endpoint.base_url.startswith("https:") and not is_loopback(endpoint.base_url):
+        raise ModelError(f"{endpoint.address} would carry the key unencrypted.", hint="Start the base URL with https.")
+
+
+def _no_address(provider: Provider) -> ModelError:
+    if provider is CUSTOM:
+        return ModelError("A custom model needs its server's address.", hint="Give --base-url or UNSTEP_BASE_URL.")
+    return ModelError(f"The provider {provider.id} has no address.", hint=f"Add base_url to [providers.{provider.id}].")
+
+
+def qualified(name: str, current: Provider, providers: Providers = PROVIDERS) -> str:
     """A name typed in mid-session, with its provider: the current one, unless the name points to another."""
-    if split_name(name)[0]:
+    if split_name(name, providers)[0]:
         return name
-    if name.lower().endswith(".gguf") and current is not CUSTOM:
-        return f"{LOCAL.id}/{name}"
-    return f"{(current if current is CUSTOM else _maker(name) or current).id}/{name}"
-
-
-def is_loopback(url: str) -> bool:
-    host = _host(url)
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+    if current.built_in in (CUSTOM, *CLOUDS):  # these serve anyone's models
+        return f"{current.id}/{name}"
+    return f"{(LOCAL if name.lower().endswith('.gguf') else _maker(name) or current).id}/{name}"
 
 
 def normal_url(text: str, provider: Provider) -> str:
@@ -121,8 +162,11 @@ def normal_url(text: str, provider: Provider) -> str:
         shown = one_line(re.sub(r"[^/]*@|\?.*", "", text), 80)
         raise ModelError(f"The base URL {shown} is not a web address.", hint="Write it like http://localhost:8080/v1.")
     path = _ROUTE.sub("", url.path.rstrip("/"))
-    if not path and provider.hosted and url.hostname == _host(provider.base_url):
-        path = urlsplit(provider.base_url).path
+    usual = urlsplit(provider.base_url)
+    if provider.hosted and url.hostname == usual.hostname and usual.path.startswith(f"{path}/"):
+        path = usual.path
+    elif cloud_at(url.hostname or "") is AZURE and path in ("", "/openai"):
+        path = "/openai/v1"
     elif not path or (provider.protocol == "messages" and not path.endswith("/v1")):
         path += "/v1"
     return url._replace(path=path, fragment="").geturl()
@@ -138,7 +182,9 @@ def _host(url: str) -> str:
 
 
 def home_url(provider: Provider) -> str:
-    """Where the provider's own key belongs: its usual address, unless its own variable names another."""
+    """Where the provider's own key belongs: its usual address, unless the settings or its variable name another."""
+    if provider.address:
+        return normal_url(provider.address, provider)
     named = os.environ.get(provider.address_variable, "").strip() if provider.address_variable else ""
     if not named:
         return provider.base_url
@@ -147,32 +193,35 @@ def home_url(provider: Provider) -> str:
     return normal_url(named, provider)
 
 
-def _general_key_fits(provider: Provider) -> bool:
+def _general_key_fits(provider: Provider, providers: Providers) -> bool:
     """UNSTEP_API_KEY belongs to the server that the other two variables name, if they name one."""
     if os.environ.get("UNSTEP_BASE_URL"):
         return False
-    return split_name(os.environ.get("UNSTEP_MODEL", ""))[0] in (None, provider)
+    named = split_name(os.environ.get("UNSTEP_MODEL", ""), providers)[0]
+    return named == provider or (named is None and not provider.address)
 
 
-def _choose(name: str, base_url: str) -> tuple[Provider, str]:
-    named, model = split_name(name)
+def _choose(name: str, base_url: str, providers: Providers) -> tuple[Provider, str]:
+    named, model = split_name(name, providers)
     if named is LOCAL:
         return LOCAL, model
     if base_url:
         host = _host(normal_url(base_url, CUSTOM))
-        owner = next((provider for provider in HOSTED if _host(provider.base_url) == host), None)
+        owner = next((providers[each.id] for each in HOSTED if _host(each.base_url) == host), None)
         if owner and named not in (owner, CUSTOM) and not _speaks_messages(named, base_url):
             return owner, name  # at OpenRouter, "anthropic/…" is one of its own names
+        if named and named.built_in in CLOUDS and cloud_at(host) is not named.built_in:
+            return CUSTOM, name  # so is "bedrock/…" at a gateway, which must not get the cloud's credentials
         return named or CUSTOM, model
     if named:
         return named, model
     if not name:
-        return _first_with_key(), ""
+        return _first_with_key(providers), ""
     if name.lower().endswith(".gguf"):
         return LOCAL, name
     if maker := _maker(name):
-        return maker, name
-    raise _no_provider(name)
+        return providers[maker.id], name
+    raise _no_provider(name, providers)
 
 
 def _maker(name: str) -> Provider | None:
@@ -185,21 +234,22 @@ def _speaks_messages(named: Provider | None, base_url: str) -> bool:
     return named is not None and named.protocol == "messages" and "/anthropic" in base_url
 
 
-def _first_with_key() -> Provider:
-    if found := providers_with_keys():
+def _first_with_key(providers: Providers) -> Provider:
+    if found := providers_with_keys(providers):
         return found[0]
-    variables = ", ".join(provider.key_variables[0] for provider in HOSTED)
+    variables = ", ".join(provider.key_variables[0] for provider in HOSTED[:4])
     raise NoModel(
-        "No model is set up.", hint=f"Run `agent` to choose one, give --model PROVIDER/NAME, or set one of {variables}."
+        "No model is set up.",
+        hint=f"Run `agent` to choose one, give --model PROVIDER/NAME, or set a key such as {variables}.",
     )
 
 
-def _no_provider(name: str) -> ModelError:
+def _no_provider(name: str, providers: Providers) -> ModelError:
     head, slash, rest = name.partition("/")
-    near = difflib.get_close_matches(head.lower(), PROVIDERS, n=1, cutoff=0.7)
+    near = difflib.get_close_matches(head.lower(), providers, n=1, cutoff=0.7)
     hint = (
         f"Did you mean {near[0]}{slash}{one_line(rest, 80)}?"
         if near
-        else f"Write it as PROVIDER/NAME ({', '.join(p for p in PROVIDERS if p != CUSTOM.id)}), or give --base-url."
+        else f"Write it as PROVIDER/NAME ({', '.join(p for p in providers if p != CUSTOM.id)}), or give --base-url."
     )
     return ModelError(f"The model {one_line(name, 80)} names no known provider.", hint=hint)

@@ -3,11 +3,11 @@
 import difflib
 from collections.abc import Sequence
 
-from unstep.core.errors import ContextOverflow, ModelError
+from unstep.core.errors import ContextOverflow, ModelError, NoWorkspace
 from unstep.core.text import listed, one_line
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure
-from unstep.models.providers import OLLAMA
+from unstep.models.providers import CLOUDS, CUSTOM, OLLAMA
 
 _HEADLINES = {
     "credit": "says that the account is out of credit",
@@ -15,6 +15,7 @@ _HEADLINES = {
     "route": "has no such API",
     "overflow": "says that the conversation does not fit the model's context window",
     "rejected": "rejected the request",
+    "policy": "stopped the work under its usage policy",
     "limited": "is limiting requests",
     "busy": "failed",
     "cut": "broke off its reply",
@@ -32,7 +33,8 @@ _HINTS = {
     "garbled": _CHECK_ADDRESS,
     "overflow": "Run /compact or /clear, or choose a model with a larger window.",
     "rejected": "If it happens again, /rewind or choose another model with /model.",
-    "certificate": "Check http against https in the base URL; for a private authority, set SSL_CERT_FILE.",
+    "policy": "It was not tried again. Earlier steps are still in effect: /log lists them, and /undo takes them back.",
+    "certificate": "Check http against https in the base URL; for a private authority, add it to the system's store or set SSL_CERT_FILE.",
     "redirect": "The key was not sent there. If that address is right, make it the base URL.",
 }
 
@@ -48,8 +50,15 @@ def explain(failure: Failure, endpoint: Endpoint, known: Sequence[str] = ()) -> 
     """`known` is the server's list of models."""
     if failure.kind == "key":
         return _wrong_key(failure, endpoint)
+    if failure.kind == "workspace":
+        return NoWorkspace(
+            f"{endpoint.title} needs to know which workspace this key is used in.",
+            hint="Run /login, or set ANTHROPIC_WORKSPACE_ID to the id (wrkspc_…) under Workspaces in its console.",
+        )
     if failure.kind == "model" or (failure.kind == "route" and known and endpoint.model not in known):
         return _unknown_model(endpoint, known)
+    if failure.kind == "route" and endpoint.official:  # the route is there, so a 404 is about what the account may use
+        failure = Failure("forbidden", failure.detail, status=failure.status)
     message = f"{reason(failure, endpoint)}."
     if failure.kind == "overflow":
         return ContextOverflow(message, hint=_HINTS["overflow"], window=failure.window)
@@ -57,7 +66,9 @@ def explain(failure: Failure, endpoint: Endpoint, known: Sequence[str] = ()) -> 
 
 
 def _quoted(failure: Failure, endpoint: Endpoint) -> str:
-    words = one_line(" ".join(endpoint.redact(failure.detail).split()), 300).rstrip(".")
+    words = one_line(
+        " ".join(endpoint.redact(failure.detail).split()), 1000 if failure.kind == "policy" else 300
+    ).rstrip(".")
     return f": {words}" if words else ""
 
 
@@ -77,6 +88,12 @@ def _hint(failure: Failure, endpoint: Endpoint) -> str:
 
 
 def _wrong_key(failure: Failure, endpoint: Endpoint) -> ModelError:
+    if credentials := endpoint.credentials:
+        what = credentials.source
+        return ModelError(f"{endpoint.title} rejected {what}{_quoted(failure, endpoint)}.", hint=credentials.hint)
+    if not endpoint.key and endpoint.provider.built_in is CUSTOM and endpoint.provider is not CUSTOM:
+        hint = f"Run /login, or give key_env or key_command in [providers.{endpoint.provider.id}]."
+        return ModelError(f"{endpoint.title} needs an API key{_quoted(failure, endpoint)}.", hint=hint)
     if not endpoint.key:
         return ModelError(
             f"{endpoint.title} needs an API key.",
@@ -96,9 +113,11 @@ def _unknown_model(endpoint: Endpoint, known: Sequence[str]) -> ModelError:
         hint = f"Did you mean {' or '.join(one_line(endpoint.name_of(model)) for model in near)}?"
     elif others:
         hint = f"It has {listed([endpoint.name_of(model) for model in others])}."
+    elif endpoint.provider.built_in in CLOUDS:
+        hint = "Check the name and the region, and that the model is enabled or deployed for your account."
     else:
         hint = "Check the name, or choose one with /model."
     model = one_line(endpoint.model, 120)
-    if endpoint.provider is OLLAMA:
+    if endpoint.provider.built_in is OLLAMA:
         hint += f" `ollama pull {model}` downloads a model."
     return ModelError(f"{endpoint.title} has no model named {model} that you can use.", hint=endpoint.redact(hint))

@@ -12,6 +12,7 @@ from unstep.models.loose_json import parsed_object
 from unstep.models.quirks import ServerQuirks
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NO_IMAGE = "[An image was left out: this model cannot read it.]"
 
@@ -55,7 +56,7 @@ def _fit_reply(
     parts: list[Text | Reasoning | ToolCall] = []
     for part in reply.parts:
         if isinstance(part, ToolCall):
-            parts.append(call := _fit_call(part, own, replayed))
+            parts.append(call := _fit_call(part, own, replayed, quirks))
             renamed[part.id] = call.id
         elif isinstance(part, Text) and part.text.strip():
             parts.append(part if replayed or not part.native else Text(text=part.text))
@@ -66,10 +67,12 @@ def _fit_reply(
     return reply if tuple(parts) == reply.parts else reply.model_copy(update={"parts": tuple(parts)})
 
 
-def _fit_call(call: ToolCall, own: bool, replayed: bool) -> ToolCall:
+def _fit_call(call: ToolCall, own: bool, replayed: bool, quirks: ServerQuirks) -> ToolCall:
     changes: dict[str, object] = {}
-    if not own and not _PORTABLE_ID.fullmatch(call.id):  # some models need their own odd ids back
-        changes["id"] = f"call_{hashlib.sha256(call.id.encode('utf-8', 'replace')).hexdigest()[:24]}"
+    if quirks.wants_short_ids and not _SHORT_ID.fullmatch(call.id):
+        changes["id"] = _digest(call.id)[:9]
+    elif not own and not _PORTABLE_ID.fullmatch(call.id):  # some models need their own odd ids back
+        changes["id"] = f"call_{_digest(call.id)[:24]}"
     if not _TOOL_NAME.fullmatch(call.name):
         changes["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
     if parsed_object(call.arguments) is None:  # it never ran, and its result says why
@@ -77,3 +80,7 @@ def _fit_call(call: ToolCall, own: bool, replayed: bool) -> ToolCall:
     if call.native and not replayed:
         changes["native"] = None
     return call.model_copy(update=changes) if changes else call
+
+
+def _digest(call_id: str) -> str:
+    return hashlib.sha256(call_id.encode("utf-8", "replace")).hexdigest()

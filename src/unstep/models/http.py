@@ -1,23 +1,22 @@
 """HTTP to one server. Whatever goes wrong comes out as a `Failure`."""
 
 import asyncio
-import functools
 import json
-import os
 import ssl
-import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 import httpx
+from socksio import SOCKSError
 
 from unstep import __version__
 from unstep.core.errors import ModelError
-from unstep.models.endpoint import is_loopback
+from unstep.models.credentials import Credentials
 from unstep.models.failures import Failure, from_response, page_words
 from unstep.models.loose_json import Json
 from unstep.models.sse import MOST_BYTES, EventDecoder
+from unstep.system.network import proxy_for, tls_context
 
 _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 600  # a model may think, or a laptop read a long prompt, for minutes before the first byte
@@ -28,7 +27,8 @@ _MOST_ERROR_BYTES = 64 * 1024
 class HttpConnection:
     """A pool of connections to one server."""
 
-    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, base_url: str, headers: Mapping[str, str], credentials: Credentials | None = None) -> None:
+        self._credentials = credentials
         self._base = urlsplit(base_url)
         self._headers = {"user-agent": f"unstep/{__version__}", **headers}
         # Without TLS a new connection costs nothing, and llama.cpp drops the ones that it has streamed on.
@@ -51,8 +51,14 @@ class HttpConnection:
     async def get(self, route: str, *, seconds: float, beside_api: bool = False) -> object:
         """`beside_api` is for a server's own routes, which are not under /v1."""
         url = self._url((self._base.path.removesuffix("/v1") if beside_api else self._base.path) + route)
+        return await self._document("GET", url, None, seconds)
+
+    async def post(self, route: str, body: Json, *, seconds: float) -> object:
+        return await self._document("POST", self._url(self._base.path + route), json.dumps(body).encode(), seconds)
+
+    async def _document(self, method: str, url: str, content: bytes | None, seconds: float) -> object:
         try:
-            async with asyncio.timeout(seconds), self._exchange("GET", url, None) as response:
+            async with asyncio.timeout(seconds), self._exchange(method, url, content) as response:
                 body = await _read(response, MOST_BYTES)
         except TimeoutError:
             raise Failure("silent") from None
@@ -82,7 +88,7 @@ class HttpConnection:
                 yield response
             finally:
                 await response.aclose()
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, ssl.SSLError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, ssl.SSLError, SOCKSError) as error:
             raise self._failure(error) from None
 
     async def _send(self, method: str, url: str, content: bytes | None) -> httpx.Response:
@@ -90,6 +96,8 @@ class HttpConnection:
         headers = {"content-type": "application/json"} if content else {}
         for _ in range(_MOST_REDIRECTS + 1):
             request = client.build_request(method, url, content=content, headers=headers)
+            if self._credentials:
+                request.headers.update(await self._credentials.headers(method, str(request.url), content))
             response = await client.send(request, stream=True)
             if not response.next_request:
                 return response
@@ -115,8 +123,6 @@ class HttpConnection:
                 limits=limits,
                 timeout=httpx.Timeout(_SILENCE_SECONDS, connect=_CONNECT_SECONDS),
             )
-        except ImportError:
-            raise ModelError("A SOCKS proxy needs the socksio package.", hint="Install it beside Unstep.") from None
         except (ValueError, httpx.InvalidURL):
             raise ModelError(
                 "The proxy's address is not valid.", hint="Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
@@ -124,13 +130,7 @@ class HttpConnection:
         return self._client
 
     def _proxy(self) -> str | None:
-        if is_loopback(self._base.geturl()):
-            return None
-        proxies = urllib.request.getproxies()
-        proxy = proxies.get(self._base.scheme) or proxies.get("all")
-        if not proxy or urllib.request.proxy_bypass(self._base.netloc.rpartition("@")[2]):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        return proxy_for(self._base.geturl())
 
     async def _drain(self, chunks: AsyncIterator[bytes]) -> None:
         """Only a connection whose reply was read to the end can be used again."""
@@ -150,6 +150,8 @@ class HttpConnection:
             words = "connection refused" if isinstance(cause, ConnectionRefusedError) else str(cause)
             words = "no answer" if isinstance(error, httpx.ConnectTimeout) else words
             return Failure("unreachable", words + (" (through the proxy)" if self._proxy() else ""))
+        if isinstance(error, SOCKSError):
+            return Failure("unreachable", "the proxy did not answer as a SOCKS5 proxy does")
         if isinstance(error, httpx.InvalidURL | UnicodeError):
             return Failure("unreachable", "its address is not valid")
         return Failure("silent" if isinstance(error, httpx.TimeoutException) else "cut")
@@ -166,15 +168,6 @@ async def _read(response: httpx.Response, most: int) -> bytes:
 
 def _authorities() -> ssl.SSLContext:
     try:
-        return _context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        return tls_context()
     except OSError as error:
         raise ModelError(f"Cannot load the certificates: {error.strerror}.", hint="Check SSL_CERT_FILE.") from None
-
-
-@functools.cache
-def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
-    if file or folder:
-        return ssl.create_default_context(cafile=file or None, capath=folder or None)
-    context = httpx.create_ssl_context()
-    context.load_default_certs()  # a company's own authority is in the system's store, not in httpx's
-    return context

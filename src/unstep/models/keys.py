@@ -3,14 +3,16 @@
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from unstep.core.errors import ModelError
-from unstep.models.providers import HOSTED, Provider
+from unstep.models.providers import CLOUDS, PROVIDERS, Provider, Providers
 from unstep.system.files import write_atomically
-from unstep.system.folders import config_folder
+from unstep.system.folders import config_folder, make_private
+from unstep.system.locks import Lock
 
 _VERSION = 1
 _SERVICE = "unstep"
@@ -45,38 +47,62 @@ def find_key(provider: Provider) -> Key | None:
     for name in provider.key_variables:
         if key := key_in_variable(name):
             return key
-    return load_key(provider.id)
+    return load_key(key_name(provider))
 
 
-def providers_with_keys() -> list[Provider]:
-    """Those with a key variable come before those with a saved key. Never opens the keyring."""
-    exported = [p for p in HOSTED if any(os.environ.get(name, "").strip(_PASTE_DEBRIS) for name in p.key_variables)]
+def key_name(provider: Provider) -> str:
+    """What its key is saved as. Two projects may give one name to different servers, which must not share a key."""
+    return provider.id if provider.id in PROVIDERS else f"{provider.id} {provider.address}"
+
+
+def has_saved_key(name: str) -> bool:
+    return name in _read_file()
+
+
+def providers_with_keys(providers: Providers = PROVIDERS) -> list[Provider]:
+    """Those with a key variable or command come before those with a saved key. Never opens the keyring."""
+    candidates = [provider for provider in providers.values() if provider.built_in not in CLOUDS]
+    exported = [
+        provider
+        for provider in candidates
+        if provider.key_command or any(os.environ.get(name, "").strip(_PASTE_DEBRIS) for name in provider.key_variables)
+    ]
     saved = _read_file()
-    return exported + [provider for provider in HOSTED if provider.id in saved and provider not in exported]
+    return exported + [provider for provider in candidates if key_name(provider) in saved and provider not in exported]
 
 
 def keys_file() -> Path:
     return config_folder() / "keys.json"
 
 
-def save_key(provider_id: str, text: str) -> str:
+def save_key(name: str, text: str) -> str:
     """Keep a key for later sessions, and say where. The keyring may block on a password prompt."""
     key = clean_key(text)
     if not key:
         raise ModelError("The key is empty, so nothing was saved.", hint="Paste the whole key.")
-    saved = _read_file()
-    in_keyring = _write_keyring(provider_id, key)
-    _write_file({**saved, provider_id: None if in_keyring else key})
+    with _changing() as saved:
+        in_keyring = _write_keyring(name, key)
+        saved[name] = None if in_keyring else key
     return "the system keyring" if in_keyring else str(keys_file())
 
 
-def load_key(provider_id: str) -> Key | None:
+def forget_key(name: str) -> bool:
+    """Says whether there was one."""
+    if not has_saved_key(name):
+        return False
+    with _changing() as saved:
+        if saved.pop(name, "") is None:
+            _erase_from_keyring(name)
+    return True
+
+
+def load_key(name: str) -> Key | None:
     saved = _read_file()
-    if provider_id not in saved:
+    if name not in saved:
         return None
-    text = saved[provider_id]
+    text = saved[name]
     source = str(keys_file()) if text else "the system keyring"
-    value = clean_key(text or _read_keyring(provider_id), source)
+    value = clean_key(text or _read_keyring(name), source)
     return Key(value, source) if value else None
 
 
@@ -96,10 +122,14 @@ def _read_file() -> dict[str, str | None]:
         raise ModelError(f"{path} is damaged.", hint="Delete it, and enter your key again.") from None
 
 
-def _write_file(keys: dict[str, str | None]) -> None:
+@contextmanager
+def _changing() -> Iterator[dict[str, str | None]]:
     path = keys_file()
     try:
-        write_atomically(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2).encode())
+        with Lock(make_private(path.parent) / ".keys.lock"):  # each session renews its MCP tokens by itself
+            keys = _read_file()
+            yield keys
+            write_atomically(path, json.dumps({"version": _VERSION, "keys": keys}, indent=2).encode())
         path.chmod(0o600)
     except OSError as error:
         raise ModelError(
@@ -107,22 +137,35 @@ def _write_file(keys: dict[str, str | None]) -> None:
         ) from None
 
 
-def _write_keyring(provider_id: str, key: str) -> bool:
+def _write_keyring(name: str, key: str) -> bool:
     import keyring
 
     with suppress(Exception):  # each backend raises errors of its own
-        keyring.set_password(_SERVICE, provider_id, key)
-        return keyring.get_password(_SERVICE, provider_id) == key  # the null backend accepts a key and keeps nothing
+        keyring.set_password(_SERVICE, name, key)
+        return keyring.get_password(_SERVICE, name) == key  # the null backend accepts a key and keeps nothing
     return False
 
 
-def _read_keyring(provider_id: str) -> str:
+def _read_keyring(name: str) -> str:
     import keyring
 
     try:
-        return keyring.get_password(_SERVICE, provider_id) or ""
+        return keyring.get_password(_SERVICE, name) or ""
     except Exception as error:
         raise ModelError(
-            f"Cannot read the {provider_id} key from the system keyring ({type(error).__name__}).",
+            f"Cannot read the {name} key from the system keyring ({type(error).__name__}).",
             hint="Unlock the keyring, or set the provider's key variable.",
+        ) from None
+
+
+def _erase_from_keyring(name: str) -> None:
+    import keyring.errors
+
+    try:
+        with suppress(keyring.errors.PasswordDeleteError):  # it is gone already
+            keyring.delete_password(_SERVICE, name)
+    except Exception as error:
+        raise ModelError(
+            f"Cannot remove the {name} key from the system keyring ({type(error).__name__}).",
+            hint="Unlock the keyring.",
         ) from None

@@ -10,7 +10,7 @@ from unstep.models.endpoint import GENERAL_KEY, Endpoint, qualified, resolve
 from unstep.models.failures import Retries
 from unstep.models.local.download import local_name
 from unstep.models.local.server import LocalServer
-from unstep.models.providers import LOCAL, Provider, split_name
+from unstep.models.providers import LOCAL, PROVIDERS, Provider, Providers, split_name
 
 __all__ = ["Listing", "Model", "open_model"]
 
@@ -18,9 +18,9 @@ __all__ = ["Listing", "Model", "open_model"]
 class Model:
     """One model of one provider, ready to be asked."""
 
-    def __init__(self, endpoint: Endpoint, base_url: str | None, retries: Retries) -> None:
+    def __init__(self, endpoint: Endpoint, base_url: str | None, retries: Retries, providers: Providers) -> None:
         self.base_url = base_url  # as it was given, if it was
-        self._retries = retries
+        self._retries, self._providers = retries, providers
         self._server = LocalServer(endpoint.model) if endpoint.provider is LOCAL else None
         if self._server:
             self.base_url = None
@@ -37,21 +37,29 @@ class Model:
         return self._client.endpoint.provider
 
     @property
+    def endpoint(self) -> Endpoint:
+        return self._client.endpoint
+
+    @property
     def secrets(self) -> tuple[str, ...]:
         return self._client.endpoint.secrets
 
-    async def reply(self, request: Request, emit: Emit = discard) -> AssistantMessage:
+    async def reply(self, request: Request, emit: Emit = discard, retries: Retries | None = None) -> AssistantMessage:
         if self._server and (address := await self._server.start(emit)) != self._client.endpoint.base_url:
             previous, self._client = (
                 self._client,
                 Client(replace(self._client.endpoint, base_url=address), self._retries),
             )
             await previous.close()
-        return await self._client.reply(request, emit)
+        return await self._client.reply(request, emit, retries)
 
     async def context_window(self) -> int | None:
         """Asks the server the first time, and never raises."""
         return self._server.window if self._server else await self._client.catalog.context_window()
+
+    async def usable_window(self) -> int | None:
+        """How much of the window a conversation should fill. Never raises."""
+        return self._server.window if self._server else await self._client.catalog.usable_window()
 
     async def available(self) -> list[Listing]:
         if self._server:
@@ -61,10 +69,11 @@ class Model:
 
     def switch(self, name: str) -> "Model":
         """Another model. This one's base URL and UNSTEP_API_KEY go with it only if it has the same provider."""
-        name = qualified(name.strip(), self.provider)
-        same = split_name(name)[0] is self.provider
+        name = qualified(name.strip(), self.provider, self._providers)
+        same = split_name(name, self._providers)[0] == self._providers[self.provider.id]
         base_url = self.base_url if same else None
-        return Model(resolve(name, base_url, general_key=same and self._has_general_key), base_url, self._retries)
+        endpoint = resolve(name, base_url, self._providers, general_key=same and self._has_general_key)
+        return Model(endpoint, base_url, self._retries, self._providers)
 
     @property
     def _has_general_key(self) -> bool:
@@ -77,6 +86,8 @@ class Model:
         await self._client.close()
 
 
-def open_model(name: str | None, base_url: str | None = None, *, retries: Retries | None = None) -> Model:
+def open_model(
+    name: str | None, base_url: str | None = None, providers: Providers = PROVIDERS, *, retries: Retries | None = None
+) -> Model:
     """Sends nothing. With no name, takes the first provider that has a key."""
-    return Model(resolve(name, base_url), base_url, retries or Retries())
+    return Model(resolve(name, base_url, providers), base_url, retries or Retries(), providers)

@@ -2,13 +2,13 @@
 
 import json
 import secrets
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from unstep.core.events import CallStreamed, Emit, ReasoningStreamed, TextStreamed
 from unstep.core.messages import AssistantMessage, Reasoning, Text, ToolCall, Usage
-from unstep.models.loose_json import Json, parsed_object
+from unstep.models.loose_json import Json, parsed_object, string
 
 Stop = Literal["done", "length", "refused"]
 PieceKind = Literal["text", "reasoning", "call"]
@@ -39,6 +39,18 @@ class PartialReply:
         self.pieces: dict[Hashable, Piece] = {}
         self.usage = Usage()
         self.stop: Stop | None = None  # None until the server says that the reply is over
+        self.stop_detail = ""
+        self.searches = 0  # that the provider ran
+        self.sources: dict[str, str] = {}  # titles of the pages that those found, by address
+
+    def end(self, reason: str, stops: Mapping[str, Stop]) -> None:
+        """`stops` says what the known reasons mean. Any other is kept, for the user to see."""
+        self.stop = stops.get(reason.lower(), "done")
+        self.stop_detail = reason if self.stop == "refused" or reason.lower() not in stops else ""
+
+    def cite(self, source: Json) -> None:
+        if url := string(source.get("url")):
+            self.sources.setdefault(url, string(source.get("title")))
 
     def piece(self, key: Hashable, kind: PieceKind) -> Piece:
         return self.pieces.get(key) or self.pieces.setdefault(key, Piece(kind))
@@ -91,7 +103,11 @@ class PartialReply:
                 parts.append(
                     ToolCall(id=call_id, name=_whole_characters(piece.name), arguments=arguments, native=native)
                 )
-        return AssistantMessage(parts=tuple(parts), model=model, stop=self.stop or "length", usage=self.usage)
+        if self.sources:
+            lines = (f"- {title} {url}" if title else f"- {url}" for url, title in self.sources.items())
+            parts.append(Text(text=_whole_characters("\n".join(["\n\nSources:", *lines]))))
+        stop, detail = self.stop or "length", _whole_characters(self.stop_detail)
+        return AssistantMessage(parts=tuple(parts), model=model, stop=stop, stop_detail=detail, usage=self.usage)
 
 
 def _storable(native: Json) -> Json | None:

@@ -19,9 +19,15 @@ class Published(NamedTuple):
         return self.entry.context_window
 
     def price(self, name: str) -> float | None:
-        """Dollars for a million tokens, at the lowest tier."""
+        """Dollars for a million tokens or a thousand searches, at the lowest tier."""
         price = getattr(self.entry.get_prices(datetime.now(UTC)), name, None)
         return None if price is None else float(getattr(price, "base", price))
+
+    @property
+    def first_tier(self) -> int | None:
+        """The input size past which every token of a request costs more."""
+        tiers = getattr(self.entry.get_prices(datetime.now(UTC)).input_mtok, "tiers", ())
+        return tiers[0].start if tiers else None
 
     def cost(self, usage: Usage) -> float | None:
         import genai_prices

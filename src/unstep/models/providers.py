@@ -1,8 +1,10 @@
-"""The providers that a model's name can start with. Imports nothing heavy."""
+"""The providers that a model's name can start with."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-ProtocolName = Literal["chat", "messages", "responses"]
+from unstep.config.settings import ModelSettings, ProviderSettings
+from unstep.core.options import ProtocolName
 
 
 class Provider(NamedTuple):
@@ -19,10 +21,24 @@ class Provider(NamedTuple):
     families: tuple[str, ...] = ()  # how its models' names start
     prices_id: str = ""  # its id in genai-prices
     start_hint: str = ""
+    searches: bool = False  # it has a web search tool of its own
+    # From the settings:
+    address: str = ""
+    key_command: str = ""
+    headers: tuple[tuple[str, str], ...] = ()
+    models: tuple[tuple[str, ModelSettings], ...] = ()
+
+    @property
+    def built_in(self) -> "Provider":
+        """As it is without the settings. One of the user's own is a custom server."""
+        return PROVIDERS.get(self.id, CUSTOM)
 
     @property
     def hosted(self) -> bool:
-        return bool(self.key_variables)
+        return bool(self.key_page)
+
+
+Providers = Mapping[str, Provider]
 
 
 # In the order in which one is picked when no model is named.
@@ -32,12 +48,13 @@ HOSTED = (
         "Anthropic",
         "https://api.anthropic.com/v1",
         protocol="messages",
-        key_variables=("ANTHROPIC_API_KEY",),
+        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         address_variable="ANTHROPIC_BASE_URL",
         key_page="https://platform.claude.com/settings/keys",
         default_model="claude-sonnet-5-5",
         families=("claude-",),
         prices_id="anthropic",
+        searches=True,
     ),
     Provider(
         "openai",
@@ -50,6 +67,7 @@ HOSTED = (
         default_model="gpt-6.2-sol",
         families=("gpt-", "o1", "o3", "o4"),
         prices_id="openai",
+        searches=True,
     ),
     Provider(
         "openrouter",
@@ -59,6 +77,7 @@ HOSTED = (
         key_page="https://openrouter.ai/settings/keys",
         default_model="anthropic/claude-sonnet-5.5",
         prices_id="openrouter",
+        searches=True,
     ),
     Provider(
         "gemini",
@@ -80,7 +99,100 @@ HOSTED = (
         families=("deepseek-",),
         prices_id="deepseek",
     ),
+    Provider(
+        "groq",
+        "Groq",
+        "https://api.groq.com/openai/v1",
+        key_variables=("GROQ_API_KEY",),
+        key_page="https://console.groq.com/keys",
+        default_model="openai/gpt-oss-120b",
+        prices_id="groq",
+    ),
+    Provider(
+        "xai",
+        "xAI",
+        "https://api.x.ai/v1",
+        key_variables=("XAI_API_KEY",),
+        key_page="https://console.x.ai",
+        default_model="grok-4.7",
+        families=("grok-",),
+        prices_id="x-ai",
+    ),
+    Provider(
+        "mistral",
+        "Mistral",
+        "https://api.mistral.ai/v1",
+        key_variables=("MISTRAL_API_KEY",),
+        key_page="https://console.mistral.ai/api-keys",
+        default_model="mistral-medium-latest",
+        prices_id="mistral",
+    ),
+    Provider(
+        "moonshot",
+        "Moonshot",
+        "https://api.moonshot.ai/v1",
+        key_variables=("MOONSHOT_API_KEY",),
+        key_page="https://platform.moonshot.ai/console/api-keys",
+        default_model="kimi-k3",
+        prices_id="moonshotai",
+    ),
+    Provider(
+        "zai",
+        "Z.ai",
+        "https://api.z.ai/api/paas/v4",
+        key_variables=("ZAI_API_KEY",),
+        key_page="https://z.ai/manage-apikey/apikey-list",
+        default_model="glm-5.3",
+        prices_id="zai",
+    ),
+    Provider(
+        "together",
+        "Together",
+        "https://api.together.ai/v1",
+        key_variables=("TOGETHER_API_KEY",),
+        key_page="https://api.together.ai/settings/api-keys",
+        default_model="moonshotai/Kimi-K3",
+        prices_id="together",
+    ),
+    Provider(
+        "cerebras",
+        "Cerebras",
+        "https://api.cerebras.ai/v1",
+        key_variables=("CEREBRAS_API_KEY",),
+        key_page="https://cloud.cerebras.ai",
+        default_model="gpt-oss-120b",
+        prices_id="cerebras",
+    ),
 )
+
+# Their addresses and protocols depend on the account and the model: see clouds.py.
+BEDROCK = Provider(
+    "bedrock",
+    "Amazon Bedrock",
+    key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
+    address_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+    key_page="https://console.aws.amazon.com/bedrock",
+    default_model="anthropic.claude-sonnet-5-5",
+    prices_id="aws",
+)
+VERTEX = Provider(
+    "vertex",
+    "Vertex AI",
+    address_variable="ANTHROPIC_VERTEX_BASE_URL",
+    key_page="https://console.cloud.google.com/apis/credentials",
+    default_model="claude-sonnet-5-5",
+    prices_id="google",
+)
+AZURE = Provider(
+    "azure",
+    "Azure",
+    key_variables=("AZURE_OPENAI_API_KEY",),
+    address_variable="AZURE_OPENAI_ENDPOINT",
+    key_page="https://ai.azure.com",
+    prices_id="azure",
+    searches=True,
+)
+CLOUDS = (BEDROCK, VERTEX, AZURE)
 
 OLLAMA = Provider(
     "ollama",
@@ -97,11 +209,29 @@ VLLM = Provider("vllm", "vLLM", "http://127.0.0.1:8000/v1", start_hint="Start it
 LOCAL = Provider("local", "The local model server")
 CUSTOM = Provider("custom", "The server")
 
-PROVIDERS = {provider.id: provider for provider in (*HOSTED, OLLAMA, LM_STUDIO, LLAMA_CPP, VLLM, LOCAL, CUSTOM)}
+PROVIDERS: Providers = {
+    provider.id: provider for provider in (*HOSTED, *CLOUDS, OLLAMA, LM_STUDIO, LLAMA_CPP, VLLM, LOCAL, CUSTOM)
+}
 
 
-def split_name(name: str) -> tuple[Provider | None, str]:
+def with_settings(settings: Mapping[str, ProviderSettings]) -> Providers:
+    """The built-in providers, as the settings change them, and then the user's own."""
+    providers = dict(PROVIDERS)
+    for name, given in settings.items():
+        base = PROVIDERS.get(name) or Provider(name, name)
+        providers[name] = base._replace(
+            protocol=given.protocol or base.protocol,
+            key_variables=(given.key_env,) if given.key_env else base.key_variables,
+            address=given.base_url or "",
+            key_command=given.key_command or "",
+            headers=tuple(given.headers.items()),
+            models=tuple(given.models.items()),
+        )
+    return providers
+
+
+def split_name(name: str, providers: Providers = PROVIDERS) -> tuple[Provider | None, str]:
     """The provider that a name starts with, if any, and the rest."""
     head, _, rest = name.partition("/")
-    provider = PROVIDERS.get(head.lower())
+    provider = providers.get(head.lower())
     return (provider, rest) if provider else (None, name)

@@ -19,6 +19,8 @@ _EXTRAS = {
     "prompt_cache_key": "prompt_cache_key",
     "include": r"['\"`]include['\"`]|encrypted content is not supported",
     "summary": r"reasoning\.summary|reasoning summar",
+    "disabled": "between_tools",  # how models that always think are told to think least
+    "constraints": r"invalid schema|input_schema|json.?schema|function_declarations|parameters\.properties|grammar",
     "display": r"\bdisplay\b",
     "adaptive": r"adaptive.{0,40}not supported|tag 'adaptive'|not support adaptive",
 }
@@ -33,6 +35,10 @@ _WANTS_REASONING = re.compile(r"reasoning_content.{0,80}(passed back|missing)|mi
 _WANTS_NO_EFFORT = re.compile(r"function tools with reasoning_effort", re.I)
 _IMAGE = re.compile(r"image|\bvision|multi-?modal|mmproj|content.{0,40}(must|should) be a (valid )?string", re.I)
 _BAD_IMAGE = re.compile(r"exceed|too (large|many|small)|process|decod|corrupt|valid image|media.type|format", re.I)
+_AFFORDABLE = re.compile(r"can only afford (\d+)")
+_SMALLEST_USEFUL_OUTPUT = 1000
+_WANTS_BRIDGE = re.compile(r"role '?user'? after role '?tool", re.I)
+_WANTS_SHORT_IDS = re.compile(r"tool call id.{0,200}length of 9", re.I)
 _OUTPUT_LIMIT = re.compile(r"max_tokens\D{0,40}(?:\d+ > |\[1, |equal to\W{1,2})(\d+)")
 
 
@@ -45,7 +51,10 @@ class ServerQuirks:
     stale: set[int] = field(default_factory=set)  # marks of replies whose reasoning must stay out
     bad_images: set[int] = field(default_factory=set)
     output_limit: int | None = None
+    short_of_credit: bool = False
     wants_reasoning: bool = False
+    wants_bridge: bool = False  # a reply between a tool's result and the user's next message
+    wants_short_ids: bool = False
 
     def allows(self, extra: str) -> bool:
         return extra not in self.refused
@@ -66,6 +75,10 @@ class ServerQuirks:
         said = failure.evidence[:4000]
         if failure.kind == "overflow":
             return failure.status == 413 and self._drop_images(request, for_good=False)
+        if failure.kind == "credit":
+            return self._ask_for_less(said)
+        if failure.kind == "rejected" and self._mend_history(said):
+            return True
         if _IMAGE.search(said) and self._drop_images(request, for_good=not _BAD_IMAGE.search(said)):
             return True
         return failure.kind == "rejected" and (
@@ -79,6 +92,8 @@ class ServerQuirks:
 
     def warnings(self, request: Request) -> Iterator[str]:
         """The losses that the user would notice."""
+        if self.short_of_credit:
+            yield "The account is low on credit, so replies are kept shorter."
         if not self.allows("images"):
             yield "This model does not take images, so they are left out."
         elif self.bad_images:
@@ -101,6 +116,22 @@ class ServerQuirks:
             self.output_limit = int(found[1])
             return True
         return False
+
+    def _ask_for_less(self, said: str) -> bool:
+        """OpenRouter wants credit for the longest reply that the request allows."""
+        found = _AFFORDABLE.search(said)
+        limit = int(found[1]) * 9 // 10 if found else 0  # the figure falls with each reply
+        if limit < _SMALLEST_USEFUL_OUTPUT or limit >= (self.output_limit or limit + 1):
+            return False
+        self.output_limit, self.short_of_credit = limit, True
+        return True
+
+    def _mend_history(self, said: str) -> bool:
+        """Mistral's rules, which its models bring to other servers too."""
+        before = self.wants_bridge, self.wants_short_ids
+        self.wants_bridge |= bool(_WANTS_BRIDGE.search(said))
+        self.wants_short_ids |= bool(_WANTS_SHORT_IDS.search(said))
+        return before != (self.wants_bridge, self.wants_short_ids)
 
     def _mend_reasoning(self, said: str, request: Request) -> bool:
         if _WANTS_REASONING.search(said):

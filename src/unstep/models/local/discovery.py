@@ -11,6 +11,7 @@ from unstep.models.catalog import Listing
 from unstep.models.client import Client
 from unstep.models.endpoint import Endpoint, home_url, normal_url
 from unstep.models.failures import Retries
+from unstep.models.headers import extra_headers
 from unstep.models.keys import Key, clean_key
 from unstep.models.providers import LLAMA_CPP, LM_STUDIO, OLLAMA, VLLM, Provider
 
@@ -56,7 +57,10 @@ async def check_key(provider: Provider, text: str) -> None:
     """Raises `ModelError` unless the provider takes the key. Costs nothing."""
     if not (key := clean_key(text)):
         raise ModelError("The key is empty.", hint="Paste the whole key.")
-    client = Client(Endpoint(provider, "", home_url(provider), Key(key, "what you entered")), Retries())
+    client = Client(
+        Endpoint(provider, "", home_url(provider), Key(key, "what you entered"), headers=extra_headers(provider)),
+        Retries(),
+    )
     try:
         await client.check_key()
     finally:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import ClassVar
 
 from unstep.core.messages import Image, Message, Request
 from unstep.models.endpoint import Endpoint
@@ -14,8 +13,6 @@ from unstep.models.quirks import ServerQuirks
 class Exchange(ABC):
     """One attempt at a request: writes its body, and reads its reply into a partial_reply."""
 
-    route: ClassVar[str]
-
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         self.endpoint = endpoint
         self.quirks = quirks
@@ -23,7 +20,14 @@ class Exchange(ABC):
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:
-        return {"authorization": f"Bearer {endpoint.key.value}"} if endpoint.key else {}
+        if not endpoint.key:
+            return {}
+        key = endpoint.key.value
+        return {"api-key": key} if endpoint.provider.id == "azure" else {"authorization": f"Bearer {key}"}
+
+    @property
+    @abstractmethod
+    def route(self) -> str: ...
 
     @abstractmethod
     def body(self, request: Request, history: Iterable[Message]) -> Json: ...

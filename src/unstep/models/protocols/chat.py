@@ -50,14 +50,20 @@ class ThinkTags:
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 _FOREIGN_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _STOPS: dict[str, Stop] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-    "safety": "refused",
-    "refusal": "refused",
+    **dict.fromkeys(
+        ("", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"), "done"
+    ),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "done"),
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(
+        ("content_filter", "safety", "refusal", "sensitive", "recitation", "prohibited_content"), "refused"
+    ),
 }
-_BROKEN = ("error", "abort", "insufficient_system_resource", "network_error", "malformed_function_call")
+_BROKEN = {
+    "error", "abort", "insufficient_system_resource", "network_error",
+    "function_call_filter", "malformed_function_call", "unexpected_tool_call",
+}  # fmt: skip
+_BRIDGE = {"role": "assistant", "content": "Noted."}
 
 
 class ChatExchange(Exchange):
@@ -73,14 +79,26 @@ class ChatExchange(Exchange):
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
         messages: list[Json] = [*system, *self._messages(history)]
-        body: Json = {"model": self.endpoint.model, "messages": messages, "stream": True}
+        if self.quirks.wants_bridge:
+            messages = list(_bridged(messages))
+        body: Json = {"model": self._model(), "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": dict(tool)} for tool in request.tools]
+        if request.web_search:
+            body["tools"] = [{"type": "openrouter:web_search"}]
+        if self.quirks.output_limit:
+            body["max_tokens"] = self.quirks.output_limit
+        if request.cache_key and self.endpoint.provider.id == "openrouter":
+            body["session_id"] = request.cache_key  # keeps the conversation with the host that has it cached
         if self.quirks.allows("stream_options"):
             body["stream_options"] = {"include_usage": True}
         if self._caches_on_request():
             _mark_for_caching(messages)
         return body | self._effort(self.quirks.effort(request.effort))
+
+    def _model(self) -> str:
+        model = self.endpoint.model
+        return f"google/{model}" if self.endpoint.provider.id == "vertex" and "/" not in model else model
 
     def _caches_on_request(self) -> bool:
         claude = self.endpoint.provider.id == "openrouter" and self.endpoint.model.lstrip("~").startswith("anthropic/")
@@ -118,6 +136,8 @@ class ChatExchange(Exchange):
         wire: Json = {"role": "assistant", "content": message.text}
         for part in message.parts:
             if isinstance(part, Reasoning) and part.native:
+                if "extra_content" in part.native:
+                    wire["extra_content"] = part.native["extra_content"]
                 if "details" in part.native:
                     wire["reasoning_details"] = part.native["details"]
                 elif "field" in part.native:
@@ -125,8 +145,8 @@ class ChatExchange(Exchange):
         if self.endpoint.provider.id == "deepseek" or self.quirks.wants_reasoning:
             wire.setdefault("reasoning_content", "")
         if calls := [_call(call) for call in message.calls]:
-            if self.endpoint.provider.id == "gemini":
-                calls[0].setdefault("extra_content", _FOREIGN_CALL)
+            if self.endpoint.provider.id in ("gemini", "vertex"):
+                calls[0].setdefault("extra_content", wire.get("extra_content", _FOREIGN_CALL))
             wire["tool_calls"] = calls
         return wire
 
@@ -143,15 +163,19 @@ class ChatExchange(Exchange):
         if whole and not choice:
             raise Failure("garbled", json.dumps(chunk))
         self._take_delta(mapping(choice.get("delta") or choice.get("message")), whole)
-        if usage := mapping(chunk.get("usage") or choice.get("usage")):
+        if usage := mapping(chunk.get("usage") or choice.get("usage") or mapping(chunk.get("x_groq")).get("usage")):
             self.reply.usage = _usage(usage)
-        finish = string(choice.get("finish_reason")).lower()
-        if finish in _BROKEN:
+        finish = string(choice.get("finish_reason"))
+        kind = finish.partition(":")[0]  # Gemini adds a reason of its own, as in "content_filter: RECITATION"
+        if _BROKEN.intersection(finish.lower().split(": ")):
             self.reply.stop = None
             raise Failure("cut", f"its finish reason was {finish}")
+        if kind == "model_context_window_exceeded" and not self.reply.pieces:
+            raise Failure("overflow", kind)
         if (finish or whole) and self.reply.stop in (None, "done"):
             self._take_text(self._tags.finish())
-            self.reply.stop = _STOPS.get(finish, "done")
+            self.reply.end(kind, _STOPS)
+            self.reply.stop_detail = self.reply.stop_detail and finish
         return whole
 
     def _take_delta(self, delta: Json, whole: bool) -> None:
@@ -163,7 +187,13 @@ class ChatExchange(Exchange):
                 break
         for detail in mappings(delta.get("reasoning_details")):
             _add_detail(self.reply.piece("reasoning", "reasoning").native.setdefault("details", []), detail)
+        if extra := delta.get("extra_content"):  # Gemini's signature of a reply with no call
+            self.reply.piece("reasoning", "reasoning").native["extra_content"] = extra
+        for annotation in mappings(delta.get("annotations")):
+            self.reply.cite(mapping(annotation.get("url_citation")))
         content = delta.get("content")
+        for part in mappings(content):  # Mistral's reasoning
+            self._take_text((True, string(inner.get("text"))) for inner in mappings(part.get("thinking")))
         text = string(content) or "".join(string(part.get("text")) for part in mappings(content))
         if text := text or string(delta.get("refusal")):
             self._take_text(self._tags.feed(text))
@@ -218,6 +248,15 @@ def _add_detail(details: list[Json], detail: Json) -> None:
         details.append(dict(detail))
 
 
+def _bridged(messages: list[Json]) -> Iterator[Json]:
+    previous = ""
+    for message in messages:
+        if (previous, message["role"]) == ("tool", "user"):
+            yield dict(_BRIDGE)
+        previous = message["role"]
+        yield message
+
+
 def _user(parts: list[Text | Image]) -> Iterator[Json]:
     if any(isinstance(part, Image) for part in parts):
         yield {"role": "user", "content": [_part(part) for part in parts]}
@@ -259,7 +298,9 @@ def _usage(usage: Json) -> Usage:
         input_tokens=read,
         # Gemini counts thinking in the total alone.
         output_tokens=max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - read),
-        cache_read_tokens=count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
+        cache_read_tokens=count(
+            details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("num_cached_tokens")
+        ),
         cache_write_tokens=count(details.get("cache_write_tokens")),
         cost=cost,
     )

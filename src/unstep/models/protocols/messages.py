@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import quote
 
 from unstep.core.messages import (
     AssistantMessage,
@@ -26,9 +27,14 @@ from unstep.models.sse import WHOLE
 
 # Nothing here needs a later version, and every gateway knows this one.
 _VERSION = "2023-06-01"
+_VERTEX_VERSION = "vertex-2023-10-16"
+_SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
 _BUDGETS = {"low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
 _SMALLEST_BUDGET = 1024
 _STOPS: dict[str, Stop] = {
+    "end_turn": "done",
+    "tool_use": "done",
+    "stop_sequence": "done",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "pause_turn": "length",
@@ -39,27 +45,40 @@ _STOPS: dict[str, Stop] = {
 class MessagesExchange(Exchange):
     """One request and its reply, as Messages."""
 
-    route = "/messages"
-
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         super().__init__(endpoint, quirks, reply)
         self._counts: dict[str, int] = {}
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:
-        key = {"x-api-key": endpoint.key.value} if endpoint.key else {}
-        bearer = {} if endpoint.official else Exchange.headers(endpoint)  # gateways differ in which they read
-        return {"anthropic-version": _VERSION, **key, **bearer}
+        version = {"anthropic-version": _VERSION}
+        if not endpoint.key:
+            return version
+        key, bearer = {"x-api-key": endpoint.key.value}, Exchange.headers(endpoint)
+        if endpoint.key.source == "ANTHROPIC_AUTH_TOKEN" or endpoint.provider.id in ("bedrock", "vertex"):
+            return version | bearer
+        return version | key | ({} if endpoint.official else bearer)  # gateways differ in which they read
+
+    @property
+    def route(self) -> str:
+        if self.endpoint.provider.id == "vertex":
+            return f"/models/{quote(self.endpoint.model, safe='@')}:streamRawPredict"
+        return "/messages"
 
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         generation = _generation(self.endpoint.model)
         limit = self.quirks.output_limit or (64_000 if generation and generation >= (4, 5) else 32_000)
         messages = _turns(history)
         body: Json = {"model": self.endpoint.model, "max_tokens": limit, "messages": messages, "stream": True}
+        if self.endpoint.provider.id == "vertex":
+            del body["model"]
+            body["anthropic_version"] = _VERTEX_VERSION
         if request.system:
             body["system"] = [{"type": "text", "text": request.system}]
         if request.tools:
             body["tools"] = [self._tool(tool) for tool in request.tools]
+        if request.web_search:
+            body["tools"] = [_SEARCH]
         if self.quirks.allows("cache_control"):
             # A mark looks back only 20 blocks, so the end of the previous request keeps one too.
             prompts = [message["content"] for message in messages if message["role"] == "user"]
@@ -73,7 +92,7 @@ class MessagesExchange(Exchange):
 
     def _thinking(self, effort: str | None, generation: tuple[int, int] | None, limit: int) -> Json:
         if effort == "none":
-            return {"thinking": {"type": "disabled"}}
+            return {"thinking": {"type": "disabled" if self.quirks.allows("disabled") else "between_tools"}}
         if self.quirks.allows("adaptive") and (generation is None or generation >= (4, 6)):
             thinking = {"type": "adaptive"} | ({"display": "summarized"} if self.quirks.allows("display") else {})
             if effort:
@@ -94,7 +113,7 @@ class MessagesExchange(Exchange):
             self._extend(count(event.get("index")), mapping(event.get("delta")))
         elif kind == "message_delta":
             self._count(event)
-            self._end(string(mapping(event.get("delta")).get("stop_reason")))
+            self._end(mapping(event.get("delta")))
         elif kind == "message_stop":
             self.reply.end_without_reason()
         elif kind == WHOLE:
@@ -107,7 +126,7 @@ class MessagesExchange(Exchange):
         for index, block in enumerate(mappings(reply["content"])):
             self._start(index, block)
         self._count(reply)
-        self._end(string(reply.get("stop_reason")) or "end_turn")
+        self._end({**reply, "stop_reason": reply.get("stop_reason") or "end_turn"})
 
     def _start(self, index: int, block: Json) -> None:
         kind = block.get("type")
@@ -118,6 +137,10 @@ class MessagesExchange(Exchange):
             self._extend(index, block)
         elif kind == "redacted_thinking":
             self.reply.piece(index, "reasoning").native["redacted"] = string(block.get("data"))
+        elif kind == "web_search_tool_result":
+            self.reply.searches += isinstance(block.get("content"), list)  # one that failed is free
+            for result in mappings(block.get("content")):
+                self.reply.cite(result)
         elif kind == "tool_use":
             piece = self.reply.piece(index, "call")
             piece.id, piece.name = string(block.get("id")), string(block.get("name"))
@@ -131,11 +154,14 @@ class MessagesExchange(Exchange):
         if text := string(delta.get("text") or delta.get("thinking") or delta.get("partial_json")):
             self.reply.extend(piece, text)
 
-    def _end(self, reason: str) -> None:
+    def _end(self, ending: Json) -> None:
+        reason, details = string(ending.get("stop_reason")), mapping(ending.get("stop_details"))
         if reason == "schema_enforcement_failed":
             raise Failure("cut", "its tool call did not follow the schema")
         if reason:
-            self.reply.stop = _STOPS.get(reason, "done")
+            self.reply.end(reason, _STOPS)
+        if reason == "refusal":
+            self.reply.stop_detail = ": ".join(filter(None, map(string, map(details.get, ("category", "explanation")))))
 
     def _count(self, holder: Json) -> None:
         self._counts |= {name: count(n) for name, n in mapping(holder.get("usage")).items() if count(n)}

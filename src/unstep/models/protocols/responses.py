@@ -55,7 +55,7 @@ class ResponsesExchange(Exchange):
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         super().__init__(endpoint, quirks, reply)
         self._places: list[_Position] = []
-        self._call_cut = False
+        self._call_cut = self._refused = False
 
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         items = [item for message in history for item in _items(message)]
@@ -64,6 +64,8 @@ class ResponsesExchange(Exchange):
             body["instructions"] = request.system
         if request.tools:
             body["tools"] = [{"type": "function", **dict(tool), "strict": False} for tool in request.tools]
+        if request.web_search:
+            body["tools"] = [{"type": "web_search"}]
         if request.cache_key and self.quirks.allows("prompt_cache_key"):
             body["prompt_cache_key"] = request.cache_key[:_MOST_CACHE_KEY]
         effort = self.quirks.effort(request.effort)
@@ -115,6 +117,10 @@ class ResponsesExchange(Exchange):
             self._call_cut |= item.get("status") == "incomplete"
         elif piece.kind == "text":
             text = "".join(string(part.get("text") or part.get("refusal")) for part in mappings(item.get("content")))
+            for part in mappings(item.get("content")):
+                self._refused |= part.get("type") == "refusal"
+                for annotation in mappings(part.get("annotations")):
+                    self.reply.cite(annotation)
         else:
             text = "\n\n".join(string(p.get("text")) for p in mappings(item.get("summary") or item.get("content")))
         if text:
@@ -136,13 +142,17 @@ class ResponsesExchange(Exchange):
         for index, item in enumerate(mappings(response.get("output"))):
             if _ITEMS.get(string(item.get("type"))) not in streamed:
                 self._take_item(item, index, done=True)
+        self.reply.searches = sum(item.get("type") == "web_search_call" for item in mappings(response.get("output")))
         self.reply.usage = _usage(mapping(response.get("usage")))
         # llama.cpp calls a reply completed even when the token limit cut its call.
         cut = self._call_cut or any(call.size and ends_early(call.text) for call in self.reply.calls)
-        if mapping(response.get("incomplete_details")).get("reason") == "content_filter":
-            self.reply.stop = "refused"
+        reason = string(mapping(response.get("incomplete_details")).get("reason"))
+        if reason == "content_filter" or self._refused:
+            self.reply.stop, self.reply.stop_detail = "refused", reason
+        elif cut or (status == "incomplete" and (self.reply.calls or reason in ("", "max_output_tokens"))):
+            self.reply.stop = "length"
         else:
-            self.reply.stop = "length" if cut or status == "incomplete" else "done"
+            self.reply.stop, self.reply.stop_detail = "done", reason
 
 
 def _items(message: Message) -> Iterator[Json]:

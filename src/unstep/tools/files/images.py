@@ -1,22 +1,25 @@
 """Images that every provider accepts. One that a provider refuses would fail each later request too."""
 
 import base64
+import io
 import re
-import struct
+from typing import TYPE_CHECKING
 
 from unstep.core.errors import ToolError
 from unstep.core.messages import Image
-from unstep.core.text import size
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 MAX_BYTES = 3_750_000  # 5 MB once it is base64
-MAX_SIDE = 8000
+MAX_SIDE = 2000  # Anthropic's limit once a conversation holds over 20 images
+MAX_PIXELS = 80_000_000  # what is unpacked in order to scale it
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a(?=.*\x00)",
     "image/webp": rb"RIFF....WEBP",
 }
-_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def media_type(data: bytes) -> str | None:
@@ -25,44 +28,35 @@ def media_type(data: bytes) -> str | None:
 
 
 def as_image(data: bytes, name: str) -> Image:
+    """As it is, or scaled down if it is too large."""
+    import PIL.Image
+
     kind = media_type(data)
     if kind is None:
         raise ToolError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
+    PIL.Image.MAX_IMAGE_PIXELS = None  # its own check prints a warning; ours follows
     try:
-        sides = _sides(data, kind)
-    except struct.error:
-        sides = (0, 0)
-    if not all(sides):
-        raise ToolError(f"{name} is a damaged image.")
-    if len(data) > MAX_BYTES or max(sides) > MAX_SIDE:
-        raise ToolError(
-            f"{name} is too large an image to show ({size(len(data))}, {sides[0]}x{sides[1]}).",
-            hint=f"The limits are {MAX_BYTES / 1e6} MB and {MAX_SIDE} pixels a side; make a smaller copy.",
-        )
+        with PIL.Image.open(io.BytesIO(data), formats=[kind.removeprefix("image/").upper()]) as picture:
+            if picture.width * picture.height > MAX_PIXELS:
+                sides = f"{picture.width}x{picture.height}"
+                raise ToolError(f"{name} is too large an image to show ({sides}).", hint="Make a smaller copy.")
+            picture.load()
+            if len(data) > MAX_BYTES or max(picture.size) > MAX_SIDE:
+                kind, data = _scaled(picture, lossless=kind != "image/jpeg")
+    except (OSError, ValueError, SyntaxError, EOFError):
+        raise ToolError(f"{name} is a damaged image.") from None
     return Image(media_type=kind, base64=base64.b64encode(data).decode())
 
 
-def _sides(data: bytes, kind: str) -> tuple[int, ...]:
-    if kind == "image/png":
-        return struct.unpack_from(">II", data, 16)
-    if kind == "image/gif":
-        return struct.unpack_from("<HH", data, 6)
-    return _jpeg_sides(data) if kind == "image/jpeg" else _webp_sides(data)
+def _scaled(picture: "PIL.Image.Image", *, lossless: bool) -> tuple[str, bytes]:
+    """A PNG keeps the text of a screenshot sharp. What is too heavy as one is a photograph."""
+    from PIL import ImageOps
 
-
-def _jpeg_sides(data: bytes) -> tuple[int, ...]:
-    offset = 2
-    while True:
-        marker, length = struct.unpack_from(">xBH", data, offset)
-        if marker in _JPEG_FRAMES:
-            return struct.unpack_from(">HH", data, offset + 5)[::-1]
-        offset += 1 if marker == 0xFF else 2 + length
-
-
-def _webp_sides(data: bytes) -> tuple[int, ...]:
-    if data[12:16] == b"VP8X":
-        return tuple(int.from_bytes(side, "little") + 1 for side in struct.unpack_from("3s3s", data, 24))
-    if data[12:16] == b"VP8L":
-        (bits,) = struct.unpack_from("<I", data, 21)
-        return (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
-    return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+    picture = ImageOps.exif_transpose(picture).convert("RGBA" if picture.has_transparency_data else "RGB")
+    picture.thumbnail((MAX_SIDE, MAX_SIDE))
+    if lossless:
+        picture.save(saved := io.BytesIO(), "PNG")
+        if saved.tell() <= MAX_BYTES:
+            return "image/png", saved.getvalue()
+    picture.convert("RGB").save(saved := io.BytesIO(), "JPEG", quality=85)
+    return "image/jpeg", saved.getvalue()

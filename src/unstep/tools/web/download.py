@@ -4,13 +4,14 @@ import asyncio
 import ssl
 import zlib
 from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
+from socksio import SOCKSError
 
 from unstep import __version__
 from unstep.core.errors import ToolError
 from unstep.core.text import one_line
+from unstep.system.network import proxy_for, tls_context
 from unstep.tools.web.addresses import is_plainly_private, permitted_addresses
 
 MAX_BYTES = 4 << 20
@@ -36,7 +37,7 @@ async def download(address: str) -> Download:
     try:
         asked = url = _web_url(httpx.URL(address))
         async with asyncio.timeout(TIME_LIMIT):
-            tls = await asyncio.to_thread(httpx.create_ssl_context)
+            tls = await asyncio.to_thread(tls_context)
             for _ in range(_MAX_REDIRECTS + 1):
                 got = await _get(url, await permitted_addresses(url, asked), tls)
                 if not got.response.has_redirect_location:
@@ -45,7 +46,7 @@ async def download(address: str) -> Download:
         cause = "it redirects too many times"
     except TimeoutError:
         cause = f"it took over {TIME_LIMIT} s"
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError, zlib.error) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, SOCKSError, zlib.error) as error:
         cause = str(error).rstrip(".") or type(error).__name__
     raise ToolError(f"Cannot fetch {one_line(address, 300)}: {one_line(cause, 300)}.")
 
@@ -57,7 +58,7 @@ def _web_url(url: httpx.URL) -> httpx.URL:
 
 
 async def _get(url: httpx.URL, addresses: list[str], tls: ssl.SSLContext) -> Download:
-    if proxy := _proxy_for(url):
+    if not is_plainly_private(url.host) and (proxy := proxy_for(str(url))):
         return await _request(url, url, httpx.AsyncHTTPTransport(verify=tls, proxy=proxy))
     failure: httpx.TransportError = httpx.ConnectError(f"{url.host} does not resolve")
     # Connecting by number leaves no second look-up, whose answer could differ from the one that was checked.
@@ -67,14 +68,6 @@ async def _get(url: httpx.URL, addresses: list[str], tls: ssl.SSLContext) -> Dow
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             failure = error
     raise failure
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or is_plainly_private(url.host) or proxy_bypass(url.host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _request(url: httpx.URL, target: httpx.URL, transport: httpx.AsyncHTTPTransport) -> Download:
