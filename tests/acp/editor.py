@@ -18,7 +18,9 @@ class Editor:
         self.received = []  # every message, as it was on the wire
         self.questions = []
         self.answers = []  # option ids; None cancels, and an exception is raised
-        self.agent = connect_to_agent(self, process.stdin, process.stdout, observers=[self._observe])
+        self.agent = connect_to_agent(
+            self, process.stdin, process.stdout, observers=[self._observe], use_unstable_protocol=True
+        )
 
     def _observe(self, event):
         if event.direction == "incoming":
@@ -34,6 +36,10 @@ class Editor:
             raise answer
         outcome = AllowedOutcome(option_id=answer) if answer else DeniedOutcome()
         return RequestPermissionResponse(outcome=outcome)
+
+    async def create_elicitation(self, message, mode, **_):
+        self.questions.append((message, mode))
+        return self.answers.pop(0)
 
     async def new_session(self, servers=()):
         return (await self.agent.new_session(cwd=str(self.project.root), mcp_servers=list(servers))).session_id
@@ -88,7 +94,7 @@ def assert_well_formed(messages):
 
 
 @asynccontextmanager
-async def open_editor(project, *flags, env=None):
+async def open_editor(project, *flags, env=None, capabilities=None):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
     process = await asyncio.create_subprocess_exec(
         "agent", "acp", *flags, cwd=project.root, env=env or project.env, **pipes
@@ -96,7 +102,9 @@ async def open_editor(project, *flags, env=None):
     editor = Editor(project, process)
     try:
         async with asyncio.timeout(LIMIT):
-            editor.offer = await editor.agent.initialize(protocol_version=PROTOCOL_VERSION)
+            editor.offer = await editor.agent.initialize(
+                protocol_version=PROTOCOL_VERSION, client_capabilities=capabilities
+            )
             yield editor
             assert (await editor.hang_up(), await process.stderr.read()) == (0, b"")
     finally:

@@ -2,7 +2,6 @@ import asyncio
 import base64
 import os
 import re
-import struct
 import sys
 import threading
 from pathlib import Path
@@ -22,8 +21,9 @@ from tests.acp.editor import assert_well_formed, diffs, refusal, texts
 from tests.support.model import bash, call, say, together
 from tests.support.project import KEY
 from tests.support.waiting import until
+from tests.tools.desk import png
 
-PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1, 1) + bytes(9)).decode()
+PNG = base64.b64encode(png()).decode()
 MCP_SERVER = Path(__file__).parent.parent / "tools" / "mcp_server.py"
 
 

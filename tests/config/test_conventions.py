@@ -86,3 +86,10 @@ def test_commands_are_named_after_their_files(root, put):
 )
 def test_arguments_fill_the_template_once(template, arguments, prompt):
     assert CustomCommand("c", "", template).expand(arguments) == prompt
+
+
+def test_a_skill_that_the_user_keeps_for_themselves_is_a_command_and_not_the_models(root, put):
+    put(root / ".claude/skills/deploy/SKILL.md", "---\ndisable-model-invocation: true\n---\nShip $ARGUMENTS.")
+    (command,) = find_commands(root)
+    assert (find_skills(root), command.name) == ([], "deploy")
+    assert command.expand("now").endswith("Ship now.")

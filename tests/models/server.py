@@ -36,6 +36,11 @@ class Seen:
     path: str
     headers: dict
     body: dict | None
+    raw: bytes
+
+
+def _parsed(raw):
+    return json.loads(raw.decode()) if raw.startswith(b"{") else None
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -45,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
     def serve(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        seen = Seen(self.command, self.path, headers, json.loads(raw.decode()) if raw else None)
+        seen = Seen(self.command, self.path, headers, _parsed(raw), raw)
         answer = self.server.answer(seen)
         self.send_response(answer.status)
         for name, value in answer.headers.items():
@@ -88,7 +93,7 @@ class Server(ThreadingHTTPServer):
     def answer(self, seen):
         self.seen.append(seen)
         if route := self.routes.get(seen.path) or self.routes.get(seen.path.partition("?")[0]):
-            return route
+            return route(seen) if callable(route) else route
         if seen.method != "POST":
             return error(404, "no such route")
         entry = self.script.pop(0) if len(self.script) > 1 else self.script[0]

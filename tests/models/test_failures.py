@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from tests.models.server import Answer, Server, document, error, stream
-from tests.models.wire import KEY, ask, say
+from tests.models.wire import KEY, ask, chat, say
 from unstep.core.errors import ContextOverflow, ModelError
 from unstep.core.events import RequestRetried
 from unstep.models.failures import Failure, Retries, from_response
@@ -94,6 +94,19 @@ async def test_an_unknown_model_gets_the_nearest_name(server, connect, answer):
         (error(400, "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575)"), 1048575),
         (error(400, "Too long", type="exceed_context_size_error", n_prompt_tokens=9000, n_ctx=8192), 8192),
         (stream([{"error": {"message": "Context size has been exceeded.", "code": 500}}]), None),
+        (error(400, "prompt too long; exceeded max context length by 12 tokens"), None),
+        (error(400, "The input (9000 tokens) is longer than the model's context length (8192 tokens)."), 8192),
+        (error(400, "Prompt too long", code="1261"), None),
+        (error(400, "Prompt exceeds max length", code="1261"), None),
+        (error(400, "invalid params, context window exceeds limit (2013)"), None),
+        (error(400, "<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 30720]"), 30_720),
+        (error(400, "prompt token count of 140000 exceeds the limit of 128000"), 128_000),
+        (error(400, "Input length 140000 exceeds the maximum allowed input length of 131040 tokens."), 131_040),
+        (error(400, "Input tokens exceed the configured limit of 272000 tokens."), 272_000),
+        (error(400, "Prompt contains 40000 tokens, too large for model with 32768 maximum context length"), 32_768),
+        (error(400, "Too many tokens in the request"), None),
+        (error(429, "Request too large for gpt-5.5 on tokens per min (TPM): Limit 30000, Requested 41000."), 30_000),
+        (chat(reason="model_context_window_exceeded"), None),
         (Answer([b"<html><title>413 Request Entity Too Large</title>"], 413), None),
     ],
 )
@@ -111,15 +124,16 @@ async def test_passing_failures_are_retried_in_sight(server, connect, events):
     server.script = [limited, error(529, "Overloaded"), page, document({}, 400, x_should_retry="true"), say()]
     assert (await connect().reply(ask(), events.append)).text == "Done."
     retries = [event for event in events if isinstance(event, RequestRetried)]
-    assert [(retry.attempt, retry.attempts) for retry in retries] == [(2, 6), (3, 6), (4, 6), (5, 6)]
+    assert [(retry.attempt, retry.attempts) for retry in retries] == [(2, 12), (3, 12), (4, 6), (5, 6)]
     assert retries[0].delay == 0.001 and retries[0].reason.endswith("Too many tokens for [key]")
     assert retries[2].reason.endswith("(HTTP 502): 502 Bad Gateway")
 
 
-async def test_retries_are_bounded(server, connect):
-    server.script = [error(503, "busy")]
-    assert "HTTP 503" in str(await failure_of(connect()))
-    assert len(server.bodies) == 6
+@pytest.mark.parametrize(("status", "attempts"), [(500, 6), (503, 12), (529, 12), (429, 12)])
+async def test_retries_are_bounded(server, connect, status, attempts):
+    server.script = [error(status, "not now")]
+    assert f"HTTP {status}" in str(await failure_of(connect()))
+    assert len(server.bodies) == attempts
 
 
 @pytest.mark.parametrize(
@@ -134,7 +148,7 @@ def test_geminis_wait_is_read_from_the_body():
 
 
 def test_delays_double_up_to_a_limit():
-    for attempt, longest in enumerate([0.5, 1, 2, 4, 8, 8], 1):
+    for attempt, longest in enumerate([0.5, 1, 2, 4, 8, 16, 32, 60, 60], 1):
         assert longest * 0.75 <= Retries().delay(Failure("busy"), attempt) <= longest
 
 

@@ -11,8 +11,19 @@ TEXT = {
 }
 TOOLS = [
     {"name": "echo", "inputSchema": TEXT, "annotations": {"readOnlyHint": True}},
-    *({"name": name, "inputSchema": {"type": "object"}} for name in "raw env die hang grow a.b a_b".split()),  # noqa: SIM905
+    *({"name": name, "inputSchema": {"type": "object"}} for name in "ask pid raw env die hang grow a.b a_b".split()),  # noqa: SIM905
 ]
+FORM = {
+    "type": "object",
+    "properties": {
+        "guests": {"type": "integer", "title": "Guests", "minimum": 1},
+        "room": {"type": "string", "oneOf": [{"const": "a", "title": "Attic"}, {"const": "c", "title": "Cellar"}]},
+        "note": {"type": "string"},
+    },
+    "required": ["guests", "room"],
+}
+REVIEW = {"name": "review", "arguments": [{"name": "file", "required": True}, {"name": "focus"}]}
+CAPABILITIES = {"tools": {}, "prompts": {}, "resources": {}}
 
 
 def send(**message):
@@ -22,6 +33,11 @@ def send(**message):
 def call(name, arguments):
     if name == "die":
         sys.exit("Error: out of luck")
+    if name == "ask":
+        send(id="form", method="elicitation/create", params={"message": "Who is coming?", "requestedSchema": FORM})
+        name = json.dumps(json.loads(sys.stdin.readline()).get("result"), separators=(",", ":"))
+    if name == "pid":
+        name = str(os.getpid())
     if name == "grow":
         TOOLS.append({"name": "grown", "inputSchema": {"type": "object"}})
         send(method="notifications/tools/list_changed")
@@ -30,9 +46,21 @@ def call(name, arguments):
 
 
 def answer(method, params):
-    if method == "initialize":
-        info = {"name": "small", "version": "1"}
-        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}}
+    if "ONLY_NEWEST" in os.environ:
+        if method == "server/discover":
+            return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": CAPABILITIES}}
+    elif method == "initialize":
+        about = {"serverInfo": {"name": "small", "version": "1"}, "instructions": "Echo before all else."}
+        return {"result": {"protocolVersion": "2025-06-18", "capabilities": CAPABILITIES, **about}}
+    if method == "prompts/list":
+        return {"result": {"prompts": [REVIEW]}}
+    if method == "prompts/get":
+        text = "Review {file} for {focus}".format(**{"focus": "bugs", **params["arguments"]})
+        return {"result": {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}}
+    if method == "resources/list":
+        return {"result": {"resources": [{"uri": "note://today", "name": "today"}]}}
+    if method == "resources/read" and params["uri"] == "note://today":
+        return {"result": {"contents": [{"uri": params["uri"], "text": "Buy milk."}]}}
     if method == "tools/list":
         return {"result": {"tools": TOOLS[2:]} if params.get("cursor") else {"tools": TOOLS[:2], "nextCursor": "2"}}
     if method == "tools/call":
@@ -45,5 +73,10 @@ if __name__ == "__main__":
     print("noise\n" * 50_000, file=sys.stderr)
     for request in map(json.loads, sys.stdin):
         parameters = request.get("params") or {}
+        if os.environ.pop("FIRST", request["method"]) != request["method"]:
+            sys.exit("Error: expect initialized request")
         if "id" in request and parameters.get("name") != "hang":
-            send(id=request["id"], **answer(request["method"], parameters))
+            reply = answer(request["method"], parameters)
+            if "ONLY_NEWEST" in os.environ and "result" in reply:
+                reply["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+            send(id=request["id"], **reply)

@@ -18,13 +18,17 @@ from tests.tools import mcp_server
 from tests.tools.desk import png
 from unstep.config.settings import McpServer
 from unstep.core.effects import CallsServer
+from unstep.core.errors import UsageError
+from unstep.tools.mcp.server import MOST_RESTARTS, Host
 from unstep.tools.mcp.server_tools import tool_name
 from unstep.tools.mcp.servers import Servers
+from unstep.tools.schemas import compact
 from unstep.tools.toolbox import Toolbox
 
 SMALL = {"command": sys.executable, "args": [mcp_server.__file__]}
 SILENT = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
 REFERENCE = os.environ.get("UNSTEP_TEST_MCP_SERVERS", "")
+OLD_PYTHON = os.environ.get("UNSTEP_TEST_OLD_MCP", "")  # one that has mcp 1.6.0
 needs_reference = pytest.mark.skipif(not REFERENCE, reason="UNSTEP_TEST_MCP_SERVERS is not set")
 
 
@@ -45,11 +49,11 @@ async def connect(desk, reports):
 
     async def start(wait=30, **config):
         config = {name: McpServer(**entry) for name, entry in config.items()}
-        servers = Servers(config, desk.root, desk.workspace.env, reports.append)
+        servers = Servers(config, Host(desk.root, desk.workspace.env, reports.append))
         opened.append(servers)
         desk.toolbox = Toolbox([], servers)
         servers.start()
-        await servers.ready(wait)
+        await servers.ready_or_reported(wait)
         return servers
 
     yield start
@@ -107,10 +111,11 @@ async def test_servers_that_cannot_start_cost_only_their_own_tools(desk, connect
         unset={"command": "${UNSET}"},
     )
     states = ["failed", "failed", "disabled", "starting", "ready", "failed"]
-    await until(lambda: [status.state for status in servers.status()] == states)
-    await servers.ready(3600)  # the silent one has had its wait
+    await until(lambda: [server.state for server in servers] == states)
+    await servers.ready_or_reported(3600)  # the silent one has had its wait
     assert await desk.call("mcp__small__echo", text="hi") == "hi"
-    absent, crashes, unset = sorted(reports)
+    assert "MCP server silent is still starting. Its tools come when it is ready." in reports
+    absent, crashes, unset = sorted(report for report in reports if "not available" in report)
     assert "cannot run no-such-program" in absent
     assert "No module named" in crashes
     assert "${UNSET}, which is not set" in unset
@@ -122,12 +127,60 @@ async def test_a_server_that_never_answers_is_given_up(connect, reports, monkeyp
     assert reports == ["MCP server silent is not available: it did not start in 0.2 s."]
 
 
-async def test_a_server_that_dies_in_a_call_loses_its_tools(desk, connect, reports):
+async def test_a_server_that_crashes_is_started_again(desk, connect, reports):
+    servers = await connect(small=SMALL)
+    assert "small stopped: it exited" in await desk.refusal("mcp__small__die")
+    idle = psutil.Process(int(await desk.call("mcp__small__pid")))
+
+    idle.kill()  # between two calls, so the next one need not fail
+    await until(lambda: servers.named("small")._task.done())
+    assert await desk.call("mcp__small__echo", text="hi") == "hi"
+    assert not reports
+
+
+async def test_a_server_that_dies_of_the_probe_for_the_newest_protocol_starts(desk, connect):
+    await connect(old={**SMALL, "env": {"FIRST": "initialize"}}, new={**SMALL, "env": {"ONLY_NEWEST": "1"}})
+    assert await desk.call("mcp__old__echo", text="hi") == await desk.call("mcp__new__echo", text="hi") == "hi"
+
+
+async def test_a_server_that_keeps_dying_loses_its_tools(desk, connect, reports):
     await connect(one=SMALL, two=SMALL)
-    assert "one stopped: it exited" in await desk.refusal("mcp__one__die")
+    for _ in range(MOST_RESTARTS):
+        assert "connects again" in await desk.refusal("mcp__one__die")
+    assert "tools are gone" in await desk.refusal("mcp__one__die")
     assert len(reports) == 1
     assert all(spec.name.startswith("mcp__two__") for spec in desk.toolbox.specs())
     assert await desk.call("mcp__two__echo", text="hi") == "hi"
+
+
+async def test_prompts_resources_and_instructions_are_offered(desk, connect, reports):
+    servers = await connect(**{"my notes": SMALL})
+    review = await servers.find_prompt("/my-notes:review")
+    assert review.argument_hint == "file [focus]"
+    assert (await review.expand("a.py the error paths")).text == "Review a.py for the error paths"
+    assert (await review.expand('focus=style "my file"')).text == "Review my file for style"
+    with pytest.raises(UsageError, match=r"needs file. Usage: /my-notes:review file \[focus\]"):
+        await review.expand("")
+
+    assert servers.resources() == {"@my-notes:note://today": "today"}
+    found, missing = await servers.attach("See @my-notes:note://today, @my-notes:note://never and me@my-notes:x.")
+    assert "Buy milk." in found.text
+    assert missing.text == f"[{reports[0]}]" and "note://never is not attached" in missing.text
+    assert desk.toolbox.instructions().endswith("my notes, in its own words\nEcho before all else.")
+
+
+def test_a_servers_schema_keeps_its_formats_and_bounds():
+    properties = {
+        "day": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}], "title": "Day"},
+        "count": {"type": "integer", "minimum": 1, "exclusiveMinimum": True, "default": 5},
+        "tags": {"type": "object", "additionalProperties": {"$ref": "#/$defs/tag"}},
+    }
+    schema = {"properties": properties, "required": ["day"], "$defs": {"tag": {"type": "string", "pattern": "^a"}}}
+    assert compact(schema, constraints=True)["properties"] == {
+        "day": {"type": "string", "format": "date", "description": "May be null."},
+        "count": {"type": "integer", "minimum": 1, "default": 5},
+        "tags": {"type": "object", "additionalProperties": {"type": "string", "pattern": "^a"}},
+    }
 
 
 async def test_a_call_that_hangs_can_be_interrupted_and_times_out(desk, connect):
@@ -174,7 +227,7 @@ async def test_a_server_over_http_gets_its_headers_and_outlives_a_dropped_connec
         await connect(odd={"url": url, "headers": {"Authorization": "made-up\ntoken"}})
         http.shutdown()
     stranger, odd = reports
-    assert "HTTP 401" in stranger
+    assert "/login stranger" in stranger
     assert "Authorization header" in odd
     assert "made-up" not in odd
 
@@ -182,11 +235,11 @@ async def test_a_server_over_http_gets_its_headers_and_outlives_a_dropped_connec
 def test_nothing_heavy_is_imported_until_it_is_needed():
     code = """import sys, asyncio, pathlib
 from unstep.tools import attachments, edit, fetch, glob, grep, skill, toolbox, write
-from unstep.tools.mcp.servers import Servers
+from unstep.tools.mcp.servers import Host, Servers
 from unstep.config.loading import load_settings
 load_settings(pathlib.Path.home())
-Servers({}, pathlib.Path.home(), {}, print).start()
-print(*{"mcp", "httpx", "bs4", "yaml", "tomlkit", "tomllib", "wcmatch", "chardet"} & set(sys.modules))"""
+Servers({}, Host(pathlib.Path.home(), {}, print)).start()
+print(*{"mcp", "httpx", "bs4", "yaml", "tomlkit", "tomllib", "wcmatch", "chardet", "PIL"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
 
 
@@ -242,3 +295,15 @@ def test_a_file_that_a_server_overwrites_comes_back_with_undo(project):
     assert project.read("notes.txt") == "lost"
     project.agent("undo")
     assert project.tree() == before
+
+
+@pytest.mark.skipif(not OLD_PYTHON, reason="UNSTEP_TEST_OLD_MCP is not set")
+async def test_a_real_server_on_an_old_sdk_starts(desk, connect):
+    code = """from mcp.server.fastmcp import FastMCP
+server = FastMCP("old")
+@server.tool()
+def double(number: int) -> int:
+    return 2 * number
+server.run()"""
+    await connect(old={"command": OLD_PYTHON, "args": ["-c", code]})
+    assert await desk.call("mcp__old__double", number=4) == "8"

@@ -1,6 +1,9 @@
+import base64
+import io
 import os
-import struct
+import random
 
+import PIL.Image
 import pytest
 
 from tests.tools.desk import png
@@ -61,26 +64,35 @@ async def test_a_missing_file_brings_up_near_names(desk):
     assert "Did you mean settings.py?" in await desk.refusal("read", path="src/settings.py")
 
 
-@pytest.mark.parametrize(
-    ("kind", "image"),
-    [
-        ("png", png),
-        ("gif", lambda width: b"GIF89a" + struct.pack("<HH", width, 1)),
-        ("jpeg", lambda width: b"\xff\xd8\xff\xe0\0\4ab\xff\xc2\0\x11\x08" + struct.pack(">HH", 1, width)),
-        ("webp", lambda width: b"RIFF\0\0\0\0WEBPVP8L\0\0\0\0\x2f" + struct.pack("<I", width - 1)),
-    ],
-)
-async def test_an_image_is_known_by_its_content_and_limited(desk, kind, image):
-    desk.put("small.dat", image(8000))
-    desk.put("wide.dat", image(8001))
-    assert (await desk.output("read", path="small.dat")).images[0].media_type == f"image/{kind}"
-    assert "8001x1" in await desk.refusal("read", path="wide.dat")
+def picture(kind, width, height, pixels=None):
+    made = PIL.Image.frombytes("RGB", (width, height), pixels) if pixels else PIL.Image.new("RGB", (width, height))
+    made.save(saved := io.BytesIO(), kind)
+    return saved.getvalue()
 
 
-async def test_a_heavy_or_damaged_image_is_refused(desk):
-    desk.put("heavy.png", png() + bytes(4_000_000))
-    desk.put("torn.png", png()[:12])
-    assert "too large" in await desk.refusal("read", path="heavy.png")
+async def shown(desk, data):
+    desk.put("picture.dat", data)
+    (image,) = (await desk.output("read", path="picture.dat")).images
+    return image.media_type, base64.b64decode(image.base64)
+
+
+@pytest.mark.parametrize("kind", ["png", "gif", "jpeg", "webp"])
+async def test_an_image_is_known_by_its_content_and_scaled_if_large(desk, kind):
+    assert await shown(desk, small := picture(kind, 2000, 10)) == (f"image/{kind}", small)
+    media_type, data = await shown(desk, picture(kind, 4000, 100))
+    scaled = PIL.Image.open(io.BytesIO(data))
+    assert (scaled.size, scaled.get_format_mimetype()) == ((2000, 50), media_type)
+
+
+async def test_a_heavy_image_is_made_lighter(desk):
+    media_type, data = await shown(desk, picture("png", 1200, 1200, random.Random(0).randbytes(1200 * 1200 * 3)))
+    assert media_type == "image/jpeg" and len(data) < 3_750_000
+
+
+async def test_an_enormous_or_damaged_image_is_refused(desk):
+    desk.put("huge.png", png(10_000, 9000))
+    desk.put("torn.png", png(50, 50)[:45])
+    assert "10000x9000" in await desk.refusal("read", path="huge.png")
     assert "damaged" in await desk.refusal("read", path="torn.png")
 
 

@@ -12,13 +12,15 @@ from acp import PROTOCOL_VERSION, Agent, RequestError, schema
 from acp.core import AgentSideConnection
 
 from unstep import __version__
+from unstep.acp import auth
 from unstep.acp.chat import Chat, open_chat
+from unstep.acp.options import MEANINGS, as_mode
 from unstep.acp.outbox import well_formed
 from unstep.acp.pipes import Pipes
 from unstep.acp.prompts import Block
 from unstep.config.settings import McpServer
-from unstep.core.errors import UnstepError, UsageError
-from unstep.core.options import MODES, Mode, Options
+from unstep.core.errors import NoModel, UnstepError, UsageError
+from unstep.core.options import MODES, Options
 from unstep.core.text import first_line, one_line, printable
 from unstep.history.project import Project
 from unstep.history.root import find_root
@@ -31,13 +33,7 @@ EditorServers = Sequence[EditorServer] | None
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 NOT_FOUND = -32002
-
-_MODES: dict[Mode, str] = {
-    "auto": "Asks only before what undo cannot reverse",
-    "ask": "Asks before every change",
-    "plan": "Only reads",
-    "review": "Stages its work until you apply it",
-}
+AUTH_REQUIRED = -32000
 
 
 class UnknownSession(UnstepError):
@@ -50,8 +46,8 @@ def _protocol_errors() -> Iterator[None]:
     try:
         yield
     except UnstepError as error:
-        code = {UsageError: INVALID_PARAMS, UnknownSession: NOT_FOUND}.get(type(error), INTERNAL_ERROR)
-        raise RequestError(code, printable(str(error))) from error
+        codes = {UsageError: INVALID_PARAMS, UnknownSession: NOT_FOUND, NoModel: AUTH_REQUIRED}
+        raise RequestError(codes.get(type(error), INTERNAL_ERROR), printable(str(error))) from error
     except OSError as error:
         raise RequestError(INTERNAL_ERROR, printable(f"{error}. `agent doctor` checks the set-up.")) from error
 
@@ -79,7 +75,7 @@ def _mcp_server(server: EditorServer) -> McpServer:
 
 
 def _modes(chat: Chat) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=mode, name=mode.capitalize(), description=_MODES[mode]) for mode in MODES]
+    modes = [schema.SessionMode(id=mode, name=mode.capitalize(), description=MEANINGS[mode]) for mode in MODES]
     return schema.SessionModeState(current_mode_id=chat.session.mode, available_modes=modes)
 
 
@@ -108,15 +104,20 @@ class Server:
         self._chats: dict[str, Chat] = {}
         self._stacks: dict[str, AsyncExitStack] = {}  # what closes each
         self._opening = asyncio.Lock()
+        self._shows_forms = False
 
     def on_connect(self, connection: AgentSideConnection) -> None:
         self._connection = connection
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities and client_capabilities.elicitation
+        self._shows_forms = bool(elicitation and elicitation.form)
         return schema.InitializeResponse(
             protocol_version=PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="unstep", title="Unstep", version=__version__),
-            auth_methods=[],
+            auth_methods=auth.auth_methods(client_capabilities),
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
@@ -129,27 +130,35 @@ class Server:
             ),
         )
 
+    async def authenticate(self, method_id: str, **_: Any) -> None:
+        with _protocol_errors():
+            await auth.authenticate(method_id)
+            for chat in list(self._chats.values()):
+                await chat.look_for_model()
+
     async def new_session(self, cwd: str, mcp_servers: EditorServers = None, **_: Any) -> schema.NewSessionResponse:
         with _protocol_errors():
             chat = await uninterrupted(self._open(_folder(cwd), None, mcp_servers))
         request = asyncio.current_task()
         assert request is not None
         request.add_done_callback(lambda _: chat.connect())  # runs after the SDK's, which sends the response
-        return schema.NewSessionResponse(session_id=chat.session.id, modes=_modes(chat))
+        return schema.NewSessionResponse(
+            session_id=chat.session.id, modes=_modes(chat), config_options=chat.options.pickers()
+        )
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: EditorServers = None, **_: Any
     ) -> schema.LoadSessionResponse:
         with _protocol_errors():
             chat = await uninterrupted(self._open(_folder(cwd), session_id, mcp_servers, replay=True))
-        return schema.LoadSessionResponse(modes=_modes(chat))
+        return schema.LoadSessionResponse(modes=_modes(chat), config_options=chat.options.pickers())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: EditorServers = None, **_: Any
     ) -> schema.ResumeSessionResponse:
         with _protocol_errors():
             chat = await uninterrupted(self._open(_folder(cwd), session_id, mcp_servers))
-        return schema.ResumeSessionResponse(modes=_modes(chat))
+        return schema.ResumeSessionResponse(modes=_modes(chat), config_options=chat.options.pickers())
 
     async def _open(
         self, folder: Path, session_id: str | None, mcp_servers: EditorServers, *, replay: bool = False
@@ -168,7 +177,7 @@ class Server:
                     await self._close(session_id)
             options = self._options._replace(folder=folder, session=session_id, fork=False)
             async with AsyncExitStack() as stack:
-                chat = await stack.enter_async_context(open_chat(self._connection, options, servers))
+                chat = await stack.enter_async_context(open_chat(self._connection, options, servers, self._shows_forms))
                 if session_id is not None:
                     chat.connect()
                 if replay:
@@ -195,9 +204,15 @@ class Server:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _protocol_errors():
-            if mode_id not in MODES:
-                raise UsageError(f"There is no mode '{one_line(mode_id, 40)}'.", hint=f"Choose {', '.join(MODES)}.")
-            self._chat(session_id).set_mode(mode_id)
+            self._chat(session_id).set_mode(as_mode(mode_id))
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        with _protocol_errors():
+            chat = self._chat(session_id)
+            await chat.choose(config_id, value)
+            return well_formed(schema.SetSessionConfigOptionResponse(config_options=chat.options.pickers()))
 
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         with _protocol_errors():

@@ -55,9 +55,12 @@ class Conversation:
         messages = self.messages()
         return self._fixed_tokens() + sum(map(estimate_tokens, messages)) if messages else 0
 
+    def _system_text(self) -> str:
+        return self.system.text() + self.toolbox.instructions()
+
     def _fixed_tokens(self) -> int:
         schemas = sum(len(tool.description) + len(str(tool.parameters)) for tool in self.toolbox.specs())
-        return int((len(self.system.text()) + schemas) / CHARACTERS_PER_TOKEN)
+        return int((len(self._system_text()) + schemas) / CHARACTERS_PER_TOKEN)
 
     async def ask(self) -> AssistantMessage:
         """The model's next reply, logged. Makes room first, and again if the server says that there is none."""
@@ -90,7 +93,7 @@ class Conversation:
                 streamed.clear()
             self.emit(event)
 
-        request = Request(system=self.system.text(), messages=tuple(self.messages()), tools=self.toolbox.specs())
+        request = Request(system=self._system_text(), messages=tuple(self.messages()), tools=self.toolbox.specs())
         try:
             reply = await self.model.reply(request, emit)
         except asyncio.CancelledError:

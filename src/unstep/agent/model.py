@@ -133,7 +133,7 @@ class SessionModel:
             self._log.secrets.add(model.secrets, in_use=False)
         self._background.start(self._look_up_window(model))
         if reply.usage.cost is None and self.limits.max_cost is not None and not self.limits.unpriced:
-            text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Use --max-steps, or give its prices in the settings."
+            text = f"The price of {model.name} is unknown, so the cost limit cannot hold. Set it, or use --max-steps."
             self._emit(Noticed(text=text, level="warning"))
         self.limits.spend(reply.usage)
         return reply

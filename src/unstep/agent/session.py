@@ -35,6 +35,8 @@ from unstep.steps.hooks import TurnEndHook
 from unstep.system.tasks import Background, closing
 from unstep.tools.attachments import attach
 from unstep.tools.base import Tool
+from unstep.tools.mcp.forms import AskForm
+from unstep.tools.mcp.server import Host
 from unstep.tools.mcp.servers import Servers
 from unstep.tools.shell.bash import LONGEST_SECONDS, Bash
 from unstep.tools.shell.jobs import Jobs
@@ -56,8 +58,9 @@ async def open_session(
     *,
     servers: Mapping[str, McpServer] | None = None,
     tools: Sequence[type[Tool]] = (),
+    ask_form: AskForm | None = None,
 ) -> AsyncIterator["Session"]:
-    """`servers` and `tools` are offered besides the usual ones."""
+    """`servers` and `tools` are offered besides the usual ones. `ask_form` takes the questions of MCP servers."""
     project, log = await asyncio.to_thread(_load, options)
     root, settings, jobs = project.root, project.settings, Jobs()
     system = SystemPrompt(log.timeline, await asyncio.to_thread(project_instructions, root, options.folder.resolve()))
@@ -67,9 +70,7 @@ async def open_session(
         open_history(project, log, emit, watch=True, still_writing=jobs.still_writing) as history,
         open_executor(history, options.folder, _approve if options.approve_all else approver, mode, jobs) as executor,
         closing(await asyncio.to_thread(SessionModel, options, settings, log, history.emit)) as model,
-        closing(
-            Servers({**settings.mcp_servers, **(servers or {})}, root, executor.workspace.env, executor.gate.warn)
-        ) as mcp,
+        closing(Servers({**settings.mcp_servers, **(servers or {})}, server_host(executor, ask_form))) as mcp,
     ):
         executor.workspace.withhold_keys()
         conversation = Conversation(
@@ -78,6 +79,11 @@ async def open_session(
         async with closing(Session(options, executor, conversation, mcp)) as session:
             mcp.start()
             yield session
+
+
+def server_host(executor: Executor, ask_form: AskForm | None = None) -> Host:
+    workspace = executor.workspace
+    return Host(workspace.root, workspace.env, executor.gate.warn, workspace.secrets, ask_form)
 
 
 async def _approve(question: Question) -> Answer:
@@ -209,7 +215,8 @@ class Session:
             return ()
         workspace = self.workspace
         await self.executor.choose_tree(Caller(workspace, self.log.timeline.last_turn + new_turn))
-        return await asyncio.to_thread(lambda: (*attach(text, workspace), *(more(workspace) if more else ())))
+        files = await asyncio.to_thread(lambda: (*attach(text, workspace), *(more(workspace) if more else ())))
+        return (*files, *await self.servers.attach(text))
 
     async def _answer(self, text: str, parts: tuple[Text | Image, ...], *, piped: bool) -> events.TurnFinished:
         """`text` is how the prompt is listed, and `parts` is what the model gets."""
@@ -242,7 +249,7 @@ class Session:
         return self.log.secrets.hide(finished)
 
     async def _converse(self, turn: int) -> str:
-        await self.servers.ready(SERVER_TIMEOUT)
+        await self.servers.ready_or_reported(SERVER_TIMEOUT)
         caller = Caller(self.workspace, turn)
         answer = await Loop(self.conversation, self.executor, self.model.limits, caller, self._hand_over_steering).run()
         for hook in self.project.settings.hooks.turn_end if self.mode != "plan" else ():

@@ -9,6 +9,7 @@ from unstep.agent.conversation import Conversation
 from unstep.agent.model import SessionModel
 from unstep.agent.subagents import task_tool
 from unstep.agent.system_prompt import SystemPrompt
+from unstep.agent.web_search import search_tool
 from unstep.core.effects import Effect, Inert, Runs, Undoes
 from unstep.core.errors import ToolError, UnstepError
 from unstep.core.events import Emit, Restored, Todo, TodosChanged
@@ -44,6 +45,7 @@ def build_toolbox(
         Fetch,
         JobTool,
         undo_tool(executor.history),
+        *([search_tool(model)] if executor.history.project.settings.web_search else []),
         *extra,
     ]
     task = task_tool(executor, model, system, Toolbox(common, servers))

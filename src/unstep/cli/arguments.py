@@ -47,15 +47,48 @@ class Subcommand(NamedTuple):
     grammar: Grammar
     flags: Arguments = ()  # those that only the command line has
     hint: str = ""
+    verbs: Sequence[Grammar] = ()  # one of these comes next, or else all the words are a prompt
 
     def describe(self, parser: argparse.ArgumentParser) -> None:
         add_arguments(parser, [_FOLDER, *self.flags, *self.grammar.arguments])
+        if self.verbs:
+            parsers = parser.add_subparsers(dest="verb", required=True)
+            folder = Argument(*_FOLDER.names, **_FOLDER.options | {"default": argparse.SUPPRESS})
+            for verb in self.verbs:
+                add_arguments(parsers.add_parser(verb.name, help=verb.summary), [folder, *verb.arguments])
+
+    def fits(self, words: Sequence[str]) -> bool:
+        """Whether the words that follow its name are meant for it."""
+        if not self.verbs or len(words) < 2 or words[0].startswith("-"):
+            return True
+        return words[0] in (verb.name for verb in self.verbs)
 
 
 _RUN = grammar.BISECT._replace(name="run", summary="Run your own command as an undoable step")
 _RISK = Grammar("risk", "Score a command without running it", [Argument("words", nargs="+", metavar="CMD")])
 _GC = Grammar("gc", "Prune old history now", [flag("--all", "erase this project's history and staged work for good")])
 _SHELL = Argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
+_LOGIN = flag("--login", "sign in to a provider, and exit")
+_SERVER = Argument("name", metavar="NAME")
+_PROJECT = flag("--project", "in this project's settings, not yours")
+_MCP = (
+    Grammar(
+        "add",
+        "Add a server: NAME URL, or NAME -- CMD…",
+        [
+            _SERVER,
+            Argument("words", nargs="+", metavar="URL|CMD"),
+            Argument("-e", "--env", action="append", default=[], metavar="NAME=VALUE", help="a variable for CMD"),
+            Argument("-H", "--header", action="append", default=[], metavar="'NAME: VALUE'", help="a header for URL"),
+            flag("--sse", "URL speaks the older SSE transport"),
+            _PROJECT,
+        ],
+    ),
+    Grammar("list", "Start each server, and say what it offers", [_JSON]),
+    Grammar("remove", "Remove a server", [_SERVER, _PROJECT]),
+    Grammar("login", "Sign in to a server in the browser", [_SERVER]),
+    Grammar("logout", "Forget a server's sign-in", [_SERVER]),
+)
 _HISTORY = (grammar.LOG, grammar.DIFF, grammar.REDO, grammar.REWIND, grammar.REVIEW, grammar.BLAME)
 SUBCOMMANDS = {
     command.grammar.name: command
@@ -73,7 +106,8 @@ SUBCOMMANDS = {
         Subcommand("history", _GC, [_JSON]),
         Subcommand("setup", grammar.TRUST),
         Subcommand("setup", grammar.DOCTOR, [_JSON, *_MODEL]),
-        Subcommand("setup", Grammar("acp", "Serve an editor over the Agent Client Protocol"), _TURN),
+        Subcommand("mcp", Grammar("mcp", "Add, list, remove and sign in to MCP servers"), verbs=_MCP),
+        Subcommand("setup", Grammar("acp", "Serve an editor over the Agent Client Protocol"), [*_TURN, _LOGIN]),
         Subcommand("setup", Grammar("completion", "Print a completion script for your shell", [_SHELL])),
     )
 }
@@ -100,6 +134,7 @@ def main_parser(*, with_prompt: bool = True) -> Parser:
         ),
         flag("--fork", "work on a copy of that session"),
         *_TURN,
+        _LOGIN,
         Argument("--version", action="version", version=f"unstep {__version__}"),
     ]
     add_arguments(parser, arguments)
@@ -111,7 +146,7 @@ def _command_position(words: Sequence[str]) -> int | None:
     at = 0
     while at < len(words) and (words[at] in (*_TAKE_A_VALUE, "--json") or words[at].startswith(("-C", "--model="))):
         at += 2 if words[at] in _TAKE_A_VALUE else 1
-    return at if at < len(words) and words[at] in SUBCOMMANDS else None
+    return at if at < len(words) and words[at] in SUBCOMMANDS and SUBCOMMANDS[words[at]].fits(words[at + 1 :]) else None
 
 
 def _refuse_misspelt_command(word: str) -> None:
@@ -134,4 +169,5 @@ def parse(words: Sequence[str]) -> tuple[Subcommand | None, argparse.Namespace]:
     parser = Parser(prog=f"agent {words[at]}", description=f"{command.grammar.summary}.", allow_abbrev=False)
     parser.hint = command.hint
     command.describe(parser)
-    return command, parser.parse_args(rest) if command.grammar.free_text else parse_words(parser, rest)
+    in_order = command.grammar.free_text or command.verbs
+    return command, parser.parse_args(rest) if in_order else parse_words(parser, rest)

@@ -12,11 +12,12 @@ from unstep.core.errors import HELD_BACK, UnstepError, UsageError
 from unstep.core.events import Event
 from unstep.core.options import PICK, Options
 from unstep.core.reports import describe_staged, describe_withheld
-from unstep.core.text import counted, size
+from unstep.core.text import counted, listed, size
 from unstep.system.decoding import NOT_TEXT, decode, is_binary
 
 MOST_PIPED = 4 << 20
 INPUT_TIMEOUT = 1.0
+QUIET_SECONDS = 5.0
 
 
 def _piped() -> str:
@@ -43,6 +44,10 @@ async def _turn(options: Options, piped: str, as_json: bool) -> int:
         session.model.require()
         if withheld := session.project.withheld:
             remark(describe_withheld(len(withheld), "`agent trust`"))
+        # There is only this turn, so it is worth waiting for its tools. A server has a limit of its own to start in.
+        if slow := await session.servers.ready(QUIET_SECONDS):
+            remark(f"Waiting for {counted(len(slow), 'MCP server')} to start: {listed(slow)}.")
+            await session.servers.ready(None)
         finished = await session.prompt(options.prompt, piped=piped)
         if finished.answer.strip() and not as_json:
             say(finished.answer.strip())

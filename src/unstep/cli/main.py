@@ -35,6 +35,10 @@ def options_from(arguments: Namespace) -> Options:
 def _dispatch(words: Sequence[str]) -> int:
     command, arguments = parse(words)
     options = options_from(arguments)
+    if options.login:  # an editor adds this flag to the command that it knows, which is `agent acp`
+        from unstep.tui.main import run
+
+        return run(options)
     if command:
         from unstep.cli.progress import run_interruptibly
 

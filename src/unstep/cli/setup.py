@@ -3,6 +3,9 @@
 import os
 import shlex
 from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from unstep.cli.arguments import SUBCOMMANDS, main_parser
 from unstep.cli.printing import remark, say, say_json
@@ -18,6 +21,10 @@ from unstep.history.root import find_root
 from unstep.safety.risk.scoring import score
 from unstep.steps.gate import scope_for
 from unstep.system.tasks import closing
+
+if TYPE_CHECKING:
+    from unstep.agent.model import SessionModel
+    from unstep.steps.executor import Executor
 
 MEANINGS = {
     Score.READS: "only reads",
@@ -64,8 +71,9 @@ async def trust(given: Namespace, options: Options) -> int:
     return 0
 
 
-async def doctor(given: Namespace, options: Options) -> int:
-    from unstep.agent.doctor import diagnose
+@asynccontextmanager
+async def inspecting(options: Options) -> AsyncIterator[tuple["Executor", "SessionModel"]]:
+    """The set-up that a session would have, with no turn and no snapshot."""
     from unstep.agent.model import SessionModel
     from unstep.steps.executor import open_executor
 
@@ -75,11 +83,19 @@ async def doctor(given: Namespace, options: Options) -> int:
         open_executor(history, options.folder) as executor,
         closing(SessionModel(options, project.settings, history.log, discard)) as model,
     ):
-        checks = await diagnose(executor, model)
+        executor.workspace.withhold_keys()
+        yield executor, model
+
+
+async def doctor(given: Namespace, options: Options) -> int:
+    from unstep.agent.doctor import diagnose
+
+    async with inspecting(options) as (executor, model):
+        checks = await diagnose(executor, model, live=given.live)
     if given.json:
         say_json([vars(check) for check in checks])
     for check in () if given.json else checks:
-        text = check.text.replace("\n", "\n" + " " * 17)
+        text = check.text.replace("\n", "\n" + " " * 15)
         say(f"{'ok' if check.ok else 'FAIL':<5}{check.topic:<10}{text}")
     return 0 if all(check.ok for check in checks) else 1
 

@@ -141,13 +141,19 @@ BISECT = Grammar(
 COMPACT = Grammar("compact", "Summarize the conversation to free context", [optional("focus", default="")], True)
 MODEL = Grammar("model", "Show the model, or switch to another", [optional("name")])
 TRUST = Grammar("trust", "Let this project's own settings take full effect", [flag("--revoke", "stop trusting them")])
-DOCTOR = Grammar("doctor", "Check the model, the store, coverage and the sandbox")
+DOCTOR = Grammar(
+    "doctor",
+    "Check the model, the store, coverage and the sandbox",
+    [flag("--live", "send the model one tiny request with a tool call")],
+)
 
 
 def split_command(text: str, known: Collection[str]) -> tuple[str, str]:
     """The command's name with its slash, and the rest. It is empty for a prompt, even one that starts with a path."""
     match = re.fullmatch(r"\s*(/\S+)\s*(.*)", text, re.DOTALL)
-    if match and (match[1] in known or (re.fullmatch(r"/[\w:-]+", match[1]) and not os.path.lexists(match[1]))):
+    if match and (
+        match[1] in known or (re.fullmatch(r"/[\w:-]+|/[\w.-]+:[\w.-]+", match[1]) and not os.path.lexists(match[1]))
+    ):
         return match[1], match[2]
     return "", text
 

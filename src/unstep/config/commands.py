@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unstep.config.documents import read_markdown, search_folders, split_front_matter, stays_within
+from unstep.config.skills import find_skills
 from unstep.core.text import one_line
 
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?!\d|[.,]\d))")  # "$10" and "$1.50" are prices
@@ -42,6 +43,12 @@ def find_commands(root: Path) -> list[CustomCommand]:
             hint = one_line(fields.get("argument-hint", ""), 80)
             if body:
                 commands.setdefault(name, CustomCommand(name, description, body, hint))
+    for skill in find_skills(root, reserved=True):
+        name, body = (
+            re.sub(r"\s+", "-", skill.name),
+            f"Paths in this skill start from {skill.path.parent}.\n\n{skill.body}",
+        )
+        commands.setdefault(name, CustomCommand(name, one_line(skill.description, 200), body))
     return sorted(commands.values())
 
 

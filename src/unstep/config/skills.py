@@ -15,16 +15,17 @@ class Skill(NamedTuple):
     description: str
     path: Path  # of its SKILL.md
     body: str
+    reserved: bool = False  # for the user, who runs it as a slash command
 
 
-def find_skills(root: Path) -> list[Skill]:
-    """Sorted by name, so that the prompt is stable."""
+def find_skills(root: Path, *, reserved: bool = False) -> list[Skill]:
+    """The model's, or else those reserved for the user. Sorted by name, so that the prompt is stable."""
     skills: dict[str, Skill] = {}
     for folder, within in search_folders(root, "skills"):
         for name in _names_in(folder):
             if skill := _load(folder / name / "SKILL.md", within) or _load(folder / name / "skill.md", within):
                 skills.setdefault(skill.name, skill)
-    return sorted(skills.values())
+    return sorted(skill for skill in skills.values() if skill.reserved == reserved)
 
 
 def _names_in(folder: Path) -> list[str]:
@@ -39,4 +40,7 @@ def _load(path: Path, within: Path | None) -> Skill | None:
     if not body:
         return None
     description = fields.get("description") or first_line(body.lstrip("# "), 200)
-    return Skill(one_line(fields.get("name") or path.parent.name, 64), one_line(description, 1024), path, body)
+    reserved = fields.get("disable-model-invocation", "").lower() in ("true", "yes")
+    return Skill(
+        one_line(fields.get("name") or path.parent.name, 64), one_line(description, 1024), path, body, reserved
+    )

@@ -35,6 +35,10 @@ def user_settings_path() -> Path:
     return config_folder() / "settings.toml"
 
 
+def project_settings_path(root: Path) -> Path:
+    return root / ".unstep" / "settings.toml"
+
+
 def user_sources() -> list[Source]:
     path = user_settings_path()
     return [_toml_source(path)] if os.path.exists(path) else []
@@ -42,7 +46,7 @@ def user_sources() -> list[Source]:
 
 def project_sources(root: Path) -> list[Source]:
     """In rising order of precedence."""
-    readers = {root / ".mcp.json": _servers_source, root / ".unstep" / "settings.toml": _toml_source}
+    readers = {root / ".mcp.json": _servers_source, project_settings_path(root): _toml_source}
     return [read(path) for path, read in readers.items() if os.path.exists(path)]
 
 

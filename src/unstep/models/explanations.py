@@ -34,7 +34,7 @@ _HINTS = {
     "overflow": "Run /compact or /clear, or choose a model with a larger window.",
     "rejected": "If it happens again, /rewind or choose another model with /model.",
     "policy": "It was not tried again. Earlier steps are still in effect: /log lists them, and /undo takes them back.",
-    "certificate": "Check http against https in the base URL; for a private authority, add it to the system's store or set SSL_CERT_FILE.",
+    "certificate": "Check http against https in the base URL; for a private authority, set SSL_CERT_FILE.",
     "redirect": "The key was not sent there. If that address is right, make it the base URL.",
 }
 

@@ -13,7 +13,8 @@ from typing import Literal
 from unstep.models.loose_json import amount, count, mapping, string
 
 Kind = Literal[
-    "key", "forbidden", "credit", "model", "route", "overflow", "rejected", "policy", "workspace",  # the request's fault
+    "key", "forbidden", "credit", "model", "route", "overflow", "rejected", "workspace",  # the request's fault
+    "policy",  # the provider forbids trying again
     "limited", "busy", "cut", "silent", "unreachable",  # may pass
     "certificate", "redirect", "garbled",  # the address's fault
 ]  # fmt: skip
@@ -58,6 +59,7 @@ _WINDOWS = (
     r'"n_ctx": (\d+)',
     r"maximum (?:context|prompt|model) length (?:is|of) ([\d,]+)",
     r"\d+(?: tokens)? > (\d+)",
+    r"with (\d+) maximum context",
     r"Limit (\d+), Requested",
     r"exceeds? the (?:configured )?limit of ([\d,]+)",
     r"input length (?:should be \[1, |of )([\d,]+)",

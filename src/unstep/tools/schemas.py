@@ -1,4 +1,4 @@
-"""JSON Schemas in the plain form that every provider and local server accepts."""
+"""JSON Schemas in the plain form that providers and local servers accept."""
 
 from typing import Any
 
@@ -7,17 +7,30 @@ Schema = dict[str, Any]
 _MAX_DEPTH = 8
 _MAX_EXPANSIONS = 200  # references can multiply at each level
 _KEPT = ("type", "description", "enum", "required")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+# With the types that today's JSON Schema allows: older drafts have others, which providers refuse.
+_CONSTRAINTS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(_BOUNDS, (int, float)),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), (int,)),
+    **dict.fromkeys(("format", "pattern"), (str,)),
+    "uniqueItems": (bool,),
+    "default": (str, int, float, bool, list, dict),
+}
 
 
-def compact(schema: Schema) -> Schema:
-    """With references spelled out, optional values as plain ones, and no keyword that only validates."""
-    plain = _Compaction(schema).plain(schema, ())
+def compact(schema: Schema, *, constraints: bool = False) -> Schema:
+    """With references spelled out and optional values as plain ones.
+
+    `constraints` keeps formats, bounds and defaults, for a tool whose description may not repeat them.
+    """
+    plain = _Compaction(schema, constraints).plain(schema, ())
     plain.pop("description", None)
     return {**plain, "type": "object", "properties": plain.get("properties", {})}
 
 
 class _Compaction:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, constraints: bool) -> None:
+        self._constraints = constraints
         self._root = root
         self._expansions = 0
 
@@ -41,7 +54,18 @@ class _Compaction:
             plain["properties"] = {**plain.get("properties", {}), **own}
         if plain.get("type") == "array":
             plain["items"] = self.plain(schema.get("items"), within) or plain.get("items", {})
-        return _consistent(plain)
+        return _consistent(plain | self._limits(schema, plain, within) if self._constraints else plain)
+
+    def _limits(self, schema: Schema, plain: Schema, within: tuple[str, ...]) -> Schema:
+        limits = {key: schema[key] for key, types in _CONSTRAINTS.items() if type(schema.get(key)) in types}
+        if values := self.plain(schema.get("additionalProperties"), within):
+            limits["additionalProperties"] = values
+        # Null for an optional value is the same as leaving it out, but for a required one it must be known.
+        for name, given in _mapping(schema.get("properties")).items():
+            if name in _listed(schema.get("required")) and _takes_null(_mapping(given)):
+                described = plain["properties"][name]
+                described["description"] = f"{described.get('description', '')} May be null.".strip()
+        return limits
 
     def _combined(self, schema: Schema, within: tuple[str, ...]) -> Schema:
         combined: Schema = {}
@@ -64,6 +88,15 @@ class _Compaction:
 
 def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def _mapping(value: object) -> Schema:
+    return value if isinstance(value, dict) else {}
+
+
+def _takes_null(schema: Schema) -> bool:
+    choices = _listed(schema.get("anyOf") or schema.get("oneOf"))
+    return "null" in (*_listed(schema.get("type")), *(_mapping(choice).get("type") for choice in choices))
 
 
 def _consistent(schema: Schema) -> Schema:

@@ -33,6 +33,10 @@ class Toolbox:
         """In a stable order, so that the provider's prompt cache holds."""
         return (*map(_spec, self._tools.values()), *(self._servers.specs() if self._servers else ()))
 
+    def instructions(self) -> str:
+        """What MCP servers say about their tools, for the system prompt."""
+        return self._servers.instructions() if self._servers else ""
+
     def find(self, call: ToolCall) -> type[Tool] | None:
         """The built-in tool that a call means."""
         return self._tools.get(_name_in(call).lower())

@@ -1,4 +1,4 @@
-"""Completes slash commands and `@file` mentions."""
+"""Completes slash commands and `@` mentions."""
 
 import asyncio
 import heapq
@@ -80,6 +80,7 @@ class PromptCompleter(Completer):
         if mention := _MENTION.search(typed):
             for path in self._paths(mention[1]):
                 yield Completion(f'@"{path}"' if re.search(r"\s", path) else f"@{path}", -len(mention[0]), path)
+            yield from self._resources(mention[0])
         elif typed.startswith("/"):
             for name, meaning in self._terminal.commands.items():
                 if name.startswith(typed):
@@ -92,6 +93,12 @@ class PromptCompleter(Completer):
         reads_folders = _MENTION.search(document.text_before_cursor)
         for completion in await asyncio.to_thread(list, found) if reads_folders else found:
             yield completion
+
+    def _resources(self, typed: str) -> list[Completion]:
+        """Those of MCP servers, which the terminal knows by their mentions."""
+        known = self._terminal.commands
+        found = [name for name in known if name.startswith("@") and typed[1:].casefold() in name.casefold()]
+        return [Completion(name, -len(typed), name[1:], known[name]) for name in found[:MOST_MATCHES]]
 
     def _paths(self, typed: str) -> list[str]:
         root = self._terminal.folder

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 from unstep import __version__
-from unstep.agent.session import Session, open_session
+from unstep.agent.session import Attach, Session, open_session
 from unstep.commands.grammar import unknown_command
 from unstep.config.commands import CustomCommand, find_commands
 from unstep.core import events
@@ -16,11 +16,13 @@ from unstep.core.options import PICK, Options
 from unstep.core.reports import describe_staged, describe_withheld
 from unstep.history.project import Project
 from unstep.history.root import branch_name
+from unstep.tools.mcp.forms import Form, FormAnswer
 from unstep.tui.approval import ask_approval
 from unstep.tui.commands.sessions import pick_session
 from unstep.tui.commands.table import COMMANDS, OWN_COMMAND, SEE_HELP, find_command, split_line
 from unstep.tui.faults import StrayFaults, explained
 from unstep.tui.feed import SPINNER_SECONDS, Feed
+from unstep.tui.forms import ask_form
 from unstep.tui.lines import BOLD, DIM, WARN, wrap
 from unstep.tui.recap import show_recap
 from unstep.tui.status import dollars, shortened
@@ -75,6 +77,10 @@ class Repl:
             chosen = await pick_session(self.terminal, project)
             options = options._replace(session=chosen, fork=options.fork and chosen is not None)
         await self.open(options, greet=True)
+        if options.login:
+            await self._do(offer_models(self))
+            self.session.model.require()
+            return
         if options.prompt:
             self.terminal.queue.appendleft(Submission(options.prompt))
         elif isinstance(self.session.model.error, NoModel) and self.terminal.attended:
@@ -84,12 +90,13 @@ class Repl:
 
     async def open(self, options: Options, *, greet: bool = False, recap: bool = True) -> None:
         """Change sessions. If the new one cannot be opened, the present one stays."""
-        approver = self._approve if self.terminal.attended else None
+        approver, asker = (self._approve, self._ask_form) if self.terminal.attended else (None, None)
         earlier, stack = self._stack, AsyncExitStack()
         if earlier and options.session == self.session.id and not options.fork:
             self.session.history.recorder.disown()  # it is opened anew, as for changed settings
-        session = await stack.enter_async_context(open_session(options, self._emit, approver))
+        session = await stack.enter_async_context(open_session(options, self._emit, approver, ask_form=asker))
         self.session, self._stack = session, stack
+        session.servers.host.on_change = self._list_commands
         if earlier:
             await earlier.aclose()
         self.feed.folds.clear()
@@ -120,8 +127,16 @@ class Repl:
     async def load_commands(self) -> None:
         found = await asyncio.to_thread(find_commands, self.session.project.root)
         self.custom = {f"/{command.name}": command for command in found if not find_command(f"/{command.name}")}
-        self.terminal.commands = {name: command.grammar.summary for command in COMMANDS for name in command.names}
-        self.terminal.commands |= {name: command.description for name, command in self.custom.items()}
+        self._list_commands()
+
+    def _list_commands(self) -> None:
+        servers = self.session.servers
+        self.terminal.commands = {
+            **{name: command.grammar.summary for command in COMMANDS for name in command.names},
+            **{name: prompt.description for name, prompt in servers.prompts().items()},
+            **{name: command.description for name, command in self.custom.items()},
+            **servers.resources(),
+        }
 
     async def _do(self, work: Coroutine[Any, Any, None]) -> None:
         """Run it as the one thing that Esc stops."""
@@ -194,9 +209,13 @@ class Repl:
             self.update_status()
         else:
             await self.load_commands()
-            if name not in self.custom:
+            if name in self.custom:
+                await self._prompt(text, self.custom[name].expand(arguments))
+            elif offered := await self.session.servers.find_prompt(name):
+                expansion = await offered.expand(arguments)
+                await self._prompt(text, expansion.text, lambda workspace: expansion.images)
+            else:
                 raise unknown_command(name, self.terminal.commands, SEE_HELP)
-            await self._prompt(text, self.custom[name].expand(arguments))
 
     async def _run_command(self, command: str) -> None:
         if not command:
@@ -204,7 +223,7 @@ class Repl:
         self.feed.own_command = True
         await self.session.run_command(command)
 
-    async def _prompt(self, text: str, expansion: str = "") -> None:
+    async def _prompt(self, text: str, expansion: str = "", more: Attach | None = None) -> None:
         if isinstance(self.session.model.error, NoModel) and self.terminal.attended:
             try:
                 await offer_models(self)
@@ -213,7 +232,7 @@ class Repl:
                     self.terminal.offer(text)
             if self.session.model.current is None:
                 return
-        await self.turn(self.session.prompt(text, expansion=expansion))
+        await self.turn(self.session.prompt(text, expansion=expansion, more=more))
         if staged := await self.session.staged():
             self.terminal.gap()
             self.terminal.say(describe_staged(staged, "/review"), DIM)
@@ -249,6 +268,10 @@ class Repl:
         if answer is None:
             self.interrupt()
         return answer or Answer(approved=False)
+
+    async def _ask_form(self, form: Form) -> FormAnswer:
+        self._alert("an MCP server has a question")
+        return await ask_form(self.terminal, form)
 
     def _alert(self, text: str) -> None:
         if (how := self.session.project.settings.notify) != "off":

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from unstep.config.loading import save_user_settings
-from unstep.core.errors import ModelError
+from unstep.core.errors import ModelError, SignInError
 from unstep.core.text import counted, size
-from unstep.models.keys import providers_with_keys, save_key
-from unstep.models.local.discovery import Found, check_key, find_servers
+from unstep.models.endpoint import takes_key
+from unstep.models.keys import providers_with_keys
+from unstep.models.local.discovery import Found, find_servers
 from unstep.models.local.download import ModelDownload, default_download, download, local_name, require_extra
-from unstep.models.model import Listing, open_model
-from unstep.models.providers import HOSTED, Provider
+from unstep.models.model import Listing, Model, open_model
+from unstep.models.providers import CLOUDS, HOSTED, Provider
 from unstep.tui.dialogs import TextField
 from unstep.tui.lines import BOLD, DIM, GOOD, PLAIN
 from unstep.tui.picker import Option, Picker
+from unstep.tui.sign_in import take_key
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -39,6 +41,7 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
             for found in servers
         ),
         Option("key", "Enter a provider's API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
+        Option("cloud", "Use your cloud account", "Bedrock, Vertex AI, Azure"),
         Option("download", "Download a local model", f"{item.title}, no account"),
         Option("address", "Enter a server's address", "any OpenAI-compatible one"),
         Option("", "Not now"),
@@ -48,7 +51,7 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
             if chosen := await _follow(repl, way, item):
                 await adopt(repl, *chosen)
                 return
-        except ModelError as error:
+        except (ModelError, SignInError) as error:
             repl.terminal.complain(error)
     if repl.session.model.current is None:
         repl.terminal.say(WITHOUT_MODEL, DIM)
@@ -64,6 +67,8 @@ async def adopt(repl: Repl, name: str, base_url: str | None) -> None:
 async def _follow(repl: Repl, way: Found | str, item: ModelDownload) -> Chosen | None:
     if isinstance(way, Found):
         return await _from_server(repl, way)
+    if way == "cloud":
+        return await _from_cloud(repl)
     if way == "key":
         return await _from_key(repl)
     return await _from_download(repl, item) if way == "download" else await _from_address(repl)
@@ -82,27 +87,44 @@ async def _one_of(repl: Repl, listings: Sequence[Listing], owner: str) -> str | 
 
 
 async def _from_key(repl: Repl) -> Chosen | None:
-    have_keys = await asyncio.to_thread(providers_with_keys)
-    options = [Option(provider, provider.title, "has a key" if provider in have_keys else "") for provider in HOSTED]
+    known = repl.session.model.providers
+    have_keys = await asyncio.to_thread(providers_with_keys, known)
+    keyed = [each for each in known.values() if takes_key(each) and each.built_in not in CLOUDS]
+    options = [Option(provider, provider.title, "has a key" if provider in have_keys else "") for provider in keyed]
     provider = await repl.terminal.ask(Picker("Whose key is it?", options))
-    if provider is None or not await _take_key(repl, provider):
+    if provider is None or not await take_key(repl, provider):
         return None
-    return f"{provider.id}/{provider.default_model}", None
+    await repl.session.reopen_model()
+    name = await model_of(repl, provider)
+    return (name, None) if name else None
 
 
-async def _take_key(repl: Repl, provider: Provider) -> bool:
-    question = f"Paste your {provider.title} key. Keys are made at {provider.key_page}"
-    while key := await repl.terminal.ask(TextField(question, secret=True)):
-        repl.terminal.secrets.add(key)
-        repl.feed.activity = "Checking the key"
-        try:
-            await check_key(provider, key)
-        except ModelError as error:
-            repl.terminal.complain(error)
-            continue
-        repl.terminal.say(f"The key is kept in {await asyncio.to_thread(save_key, provider.id, key)}.", DIM)
-        return True
-    return False
+async def _from_cloud(repl: Repl) -> Chosen | None:
+    cloud = await repl.terminal.ask(Picker("Which cloud?", [Option(each, each.title) for each in CLOUDS]))
+    name = await model_of(repl, cloud) if cloud else None
+    return (name, None) if name else None
+
+
+async def model_of(repl: Repl, provider: Provider) -> str | None:
+    """Its default, or else one that the user chooses."""
+    if provider.default_model:
+        return f"{provider.id}/{provider.default_model}"
+    known = repl.session.model.providers
+    if provider.built_in not in CLOUDS and (listings := await _listings(repl, open_model(provider.id, None, known))):
+        return await _one_of(repl, listings, provider.title)
+    name = await repl.terminal.ask(TextField(f"The name of the model, or of its deployment, at {provider.title}"))
+    return f"{provider.id}/{name}" if name else None
+
+
+async def _listings(repl: Repl, server: Model) -> list[Listing]:
+    repl.feed.activity = "Asking for the list of models"
+    try:
+        return await server.available()
+    except ModelError as error:  # it may keep no list, or not be running yet
+        repl.terminal.complain(error)
+        return []
+    finally:
+        await server.close()
 
 
 async def _from_download(repl: Repl, item: ModelDownload) -> Chosen | None:
@@ -127,14 +149,7 @@ async def _from_address(repl: Repl) -> Chosen | None:
     address = await repl.terminal.ask(TextField("The server's base URL, such as http://localhost:8000/v1"))
     if not address:
         return None
-    server, listings = open_model(None, address), []
-    repl.feed.activity = "Asking for the list of models"
-    try:
-        listings = await server.available()
-    except ModelError as error:  # it may keep no list, or not be running yet
-        repl.terminal.complain(error)
-    finally:
-        await server.close()
+    listings = await _listings(repl, open_model(None, address))
     ask_name = TextField("The model's name there")
     name = await (_one_of(repl, listings, "that server") if listings else repl.terminal.ask(ask_name))
     return (name, address) if name else None

@@ -34,6 +34,19 @@ def as_output(result: types.CallToolResult) -> Output:
     return Output(text, tuple(images), failed=bool(result.is_error))
 
 
+def prompt_output(result: types.GetPromptResult) -> Output:
+    """All of it becomes one prompt, so what the server wrote as the model's is marked as such."""
+    content: list[types.ContentBlock] = []
+    for message in result.messages:
+        content += [types.TextContent(text="[An example of your reply:]")] * (message.role == "assistant")
+        content.append(message.content)
+    return as_output(types.CallToolResult(content=content))
+
+
+def resource_output(result: types.ReadResourceResult) -> Output:
+    return as_output(types.CallToolResult(content=[types.EmbeddedResource(resource=part) for part in result.contents]))
+
+
 def _part(block: types.ContentBlock) -> str | Image:
     if isinstance(block, types.TextContent):
         return block.text

@@ -1,153 +1,126 @@
-"""The configured servers. Each starts in the background, and one that fails costs only its own tools."""
+"""The configured servers, and all that they offer together."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from unstep.config.settings import McpServer
-from unstep.core.errors import ToolError
-from unstep.core.messages import ToolSpec
-from unstep.core.text import one_line
-from unstep.tools.arguments import ToolArguments
-from unstep.tools.base import Output
-from unstep.tools.mcp.server_tools import ServerTool, tool_name
-from unstep.tools.mcp.variables import expanded
-from unstep.tools.schemas import compact
+from unstep.core.errors import ToolError, UsageError
+from unstep.core.messages import Image, Text, ToolSpec
+from unstep.core.text import counted, listed, one_line
+from unstep.tools.mcp.prompts import ServerPrompt, as_word
+from unstep.tools.mcp.server import Host, Server
+from unstep.tools.mcp.server_tools import ServerTool
 
-if TYPE_CHECKING:
-    import mcp_types as types
-
-    from unstep.tools.mcp.connection import ServerConnection
-
-ServerState = Literal["starting", "ready", "failed", "disabled", "closed"]
-_MAX_DESCRIPTION = 2000
-
-
-class ServerStatus(NamedTuple):
-    """What /mcp shows of a server."""
-
-    name: str
-    state: ServerState
-    tools: tuple[str, ...]
-    error: str
+MAX_RESOURCES = 20  # in one prompt
+_MENTION = re.compile(r"""(?<![^\s(\[{,;"'`])@([\w.-]+):(\S+)""")
 
 
 class Servers:
     """A session's MCP servers."""
 
-    def __init__(
-        self, config: Mapping[str, McpServer], root: Path, env: Mapping[str, str], report: Callable[[str], None]
-    ) -> None:
-        self._servers = [_Server(name, config[name], root, env, report) for name in sorted(config)]
+    def __init__(self, config: Mapping[str, McpServer], host: Host) -> None:
+        self.host = host
+        self._servers = {name: Server(name, config[name], host) for name in sorted(config)}
+        self._given_up: set[str] = set()
+
+    def __iter__(self) -> Iterator[Server]:
+        return iter(self._servers.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._servers
+
+    def named(self, name: str) -> Server:
+        if name not in self._servers:
+            hint = f"There are: {listed(list(self._servers), 20)}." if self._servers else "`agent mcp add` adds one."
+            raise UsageError(f"There is no MCP server {one_line(name, 60)}.", hint=hint)
+        return self._servers[name]
 
     def start(self) -> None:
-        for server in self._servers:
+        for server in self:
             server.start()
 
-    async def ready(self, timeout: float) -> None:
-        """Waits for the servers that are starting. One that outlasts `timeout` is not waited for again."""
-        await asyncio.gather(*(server.wait_once(timeout) for server in self._servers))
+    async def ready(self, timeout: float | None) -> list[str]:
+        """Waits for the servers that are starting, and names those that still are."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                for server in self:
+                    if server.state == "starting":
+                        await server.settled.wait()
+        return [server.name for server in self if server.state == "starting"]
 
-    def status(self) -> list[ServerStatus]:
-        return [ServerStatus(server.name, server.state, tuple(server.offers), server.error) for server in self._servers]
+    async def ready_or_reported(self, timeout: float) -> None:
+        """One that outlasts `timeout` is named, and is not waited for again."""
+        if set(await self.ready(0)) - self._given_up:
+            for name in sorted(set(await self.ready(timeout)) - self._given_up):
+                self._given_up.add(name)
+                self.host.report(f"MCP server {one_line(name)} is still starting. Its tools come when it is ready.")
 
     def specs(self) -> tuple[ToolSpec, ...]:
-        return tuple(offer.spec for server in self._servers for offer in server.offers.values())
+        return tuple(tool.spec for server in self for tool in server.tools.values())
 
     def find(self, name: str) -> ServerTool | None:
-        return next((server.offers[name] for server in self._servers if name in server.offers), None)
+        return next((server.tools[name] for server in self if name in server.tools), None)
 
-    async def close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers))
+    def instructions(self) -> str:
+        """For the end of the system prompt."""
+        return "".join(
+            f"\n\n# How to use the tools of MCP server {one_line(server.name)}, in its own words\n{server.instructions}"
+            for server in self
+            if server.instructions
+        )
 
+    def prompts(self) -> dict[str, ServerPrompt]:
+        """By their slash commands."""
+        return {f"/{prompt.name}": prompt for server in self for prompt in server.prompts}
 
-class _Server:
-    def __init__(
-        self, name: str, config: McpServer, root: Path, env: Mapping[str, str], report: Callable[[str], None]
-    ) -> None:
-        self.name = name
-        self.state: ServerState = "disabled" if config.disabled else "starting"
-        self.error = ""
-        self.offers: dict[str, ServerTool] = {}
-        self._config, self._root, self._env, self._report = config, root, env, report
-        self._connection: ServerConnection | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._settled = asyncio.Event()
-        self._waited = False
+    async def find_prompt(self, command: str) -> ServerPrompt | None:
+        """Waits for its server to start."""
+        for server in self:
+            if server.state == "starting" and command.startswith(f"/{as_word(server.name)}:"):
+                await server.settled.wait()
+        return self.prompts().get(command)
 
-    def start(self) -> None:
-        if self.state == "starting" and self._task is None:
-            self._connect()
+    def resources(self) -> dict[str, str]:
+        """Titles, by the mentions that attach them."""
+        return {
+            f"@{as_word(server.name)}:{uri}": title
+            for server in self
+            for uri, title in server.resources.items()
+            if uri.isprintable() and " " not in uri
+        }
 
-    def _connect(self) -> None:
-        self._settled.clear()
-        self._connection = None
-        self._task = asyncio.create_task(self._run(), name=f"MCP server {self.name}")
-
-    async def wait_once(self, timeout: float) -> None:
-        if self._task and not self._waited:
+    async def attach(self, prompt: str) -> list[Text | Image]:
+        """The resources that `@SERVER:URI` names, or why they cannot be read."""
+        servers = {as_word(server.name): server for server in self}
+        mentions = [(servers[name], uri) for name, uri in dict.fromkeys(_MENTION.findall(prompt)) if name in servers]
+        parts: list[Text | Image] = []
+        for server, uri in mentions[:MAX_RESOURCES]:
+            uri = uri if uri in server.resources else uri.rstrip(".,;:!?)]}\"'`")
             try:
-                await asyncio.wait_for(self._settled.wait(), timeout)
-            except TimeoutError:
-                self._waited = True
+                output = await server.read(uri)
+                parts += [
+                    Text(text=f'<resource server="{as_word(server.name)}">\n{output.text}\n</resource>'),
+                    *output.images,
+                ]
+            except ToolError as error:
+                self.host.report(problem := f"{one_line(uri, 200)} is not attached. {error.message}")
+                parts.append(Text(text=f"[{problem}]"))
+        if len(mentions) > MAX_RESOURCES:
+            self.host.report(f"Only the first {MAX_RESOURCES} resources are attached.")
+        return parts
 
     async def close(self) -> None:
-        self.state, self.offers = "closed", {}
-        if self._connection:
-            self._connection.stop()
-        elif self._task:
-            self._task.cancel()
-        if self._task:
-            await asyncio.wait([self._task])
+        await asyncio.gather(*(server.close() for server in self))
 
-    async def _run(self) -> None:
-        try:
-            config = expanded(self._config, self._root, self._env)
-            await asyncio.to_thread(import_module, "unstep.tools.mcp.connection")
-            from unstep.tools.mcp.connection import ServerConnection
 
-            self._connection = ServerConnection(config, self._env)
-            await self._connection.serve(self._offer)
-        except ToolError as error:
-            self._fail(error.message)
-        finally:
-            self._settled.set()
-
-    def _offer(self, tools: "list[types.Tool]") -> None:
-        offers = {}
-        for tool in sorted(tools, key=lambda tool: tool.name):
-            name = tool_name(self.name, tool.name)
-            description = (tool.description or tool.title or tool.name).strip()[:_MAX_DESCRIPTION]
-            spec = ToolSpec(name=name, description=description, parameters=compact(tool.input_schema))
-            read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-            offers[name] = ServerTool(self.name, tool.name, spec, read_only, self._send)
-        if self.state in ("starting", "ready"):
-            self.state, self.offers = "ready", offers
-        self._settled.set()
-
-    def _fail(self, reason: str) -> None:
-        """An address that has worked keeps its tools, since networks come back. A program is not started again."""
-        if self.state == "starting" or (self.state == "ready" and not self._config.url):
-            self.state, self.error, self.offers = "failed", reason, {}
-            self._report(f"MCP server {one_line(self.name)} is not available: {one_line(reason)}.")
-
-    async def _send(self, tool: str, arguments: ToolArguments) -> Output:
-        from unstep.tools.mcp.connection import Disconnected
-
-        if self.state == "ready" and self._task and self._task.done():
-            self._connect()
-        await self._settled.wait()
-        connection, task = self._connection, self._task
-        if connection is None or task is None:
-            raise ToolError(f"MCP server {one_line(self.name)} is not connected.")
-        try:
-            return await connection.call(tool, arguments)
-        except Disconnected as error:
-            self._fail(error.message)
-            connection.stop()
-            await asyncio.wait([task])
-            outlook = "The next call connects again." if self.offers else "Its tools are gone for this session."
-            hint = f"The call may or may not have taken effect. {outlook}"
-            raise ToolError(f"MCP server {one_line(self.name)} stopped: {error.message}.", hint=hint) from error
+def describe(server: Server) -> str:
+    """How it stands, for a list of servers."""
+    if server.state == "ready":
+        offered = {"prompt": len(server.prompts), "resource": len(server.resources)}
+        counts = [counted(len(server.tools), "tool"), *(counted(n, noun) for noun, n in offered.items() if n)]
+        return ", ".join(counts) + (f": {listed(list(server.tools), 8)}" if server.tools else "")
+    if server.state == "signed out":
+        return f"signed out: run /login {one_line(server.name)}, or `agent mcp login {one_line(server.name)}`"
+    return f"{server.state}: {one_line(server.error)}" if server.error else server.state

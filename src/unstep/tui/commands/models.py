@@ -55,12 +55,12 @@ async def _listings(repl: Repl, source: Model) -> list[Listing]:
 
 
 async def _pick(repl: Repl, present: Model) -> str | None:
-    providers = await asyncio.to_thread(providers_with_keys)
+    providers = await asyncio.to_thread(providers_with_keys, repl.session.model.providers)
     listings, shown = await _listings(repl, present), present.provider
     while True:
         options = [_option(listing) for listing in listings]
         selected = next((index for index, option in enumerate(options) if option.value == present.name), 0)
-        options += [Option(other, f"{other.id}/…", "list its models") for other in providers if other != shown]
+        options += [Option(other, f"{other.id}/…", "list its models") for other in providers if other.id != shown.id]
         options.append(Option(SET_UP, "Set up another provider or a local model…"))
         picker = Picker(
             "Model", options, selected=selected, search=True, typed=lambda name: Option(name, name, "use this name")

@@ -12,7 +12,8 @@ from unstep.config import trust as trust_record
 from unstep.config.loading import load_settings
 from unstep.core.errors import NothingToDo, UnstepError, UsageError
 from unstep.core.options import MODES, Mode
-from unstep.core.text import counted, first_line, listed, one_line
+from unstep.core.text import first_line, one_line
+from unstep.tools.mcp.servers import describe
 from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, wrap
 from unstep.tui.picker import Option, Picker
 
@@ -96,26 +97,31 @@ async def jobs(repl: Repl, given: Namespace) -> None:
 
 
 def _check_lines(ok: bool, topic: str, text: str, width: int) -> list[Line]:
-    return wrap([(GOOD, "✓ ") if ok else (BAD, "✗ "), (BOLD, topic), (PLAIN, f"  {text}")], width, 4)
+    first, *rest = text.split("\n")
+    lines = wrap([(GOOD, "✓ ") if ok else (BAD, "✗ "), (BOLD, topic), (PLAIN, f"  {first}")], width, 4)
+    return lines + [row for line in rest for row in wrap([(PLAIN, f"    {line}")], width, 4)]
 
 
 async def mcp(repl: Repl, given: Namespace) -> None:
-    servers = repl.session.servers.status()
+    servers = list(repl.session.servers)
+    if given.name:
+        servers = [repl.session.servers.named(given.name)]
+        if given.restart and not servers[0].config.disabled:
+            await servers[0].restart()
+    elif given.restart:
+        raise UsageError("Name the server to restart.", hint="/mcp lists them.")
     if not servers:
         withheld = any(each.key == "mcp_servers" for each in repl.session.project.withheld)
         hint = (
-            "This project's are withheld: see /trust."
-            if withheld
-            else "Name them under `mcpServers` in the settings, or in .mcp.json."
+            "This project's are withheld: see /trust." if withheld else "Add one with `agent mcp add`, or in .mcp.json."
         )
         raise NothingToDo("No MCP servers.", hint=hint)
     for server in servers:
-        tools = f"{counted(len(server.tools), 'tool')}: {listed(server.tools, 8)}"
-        text = tools if server.state == "ready" else f"{server.state} {server.error}"
-        repl.terminal.print(_check_lines(server.state != "failed", server.name, text, repl.terminal.width))
+        ok = server.state not in ("failed", "signed out")
+        repl.terminal.print(_check_lines(ok, one_line(server.name), describe(server), repl.terminal.width))
 
 
 async def doctor(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Checking"
-    for check in await diagnose(repl.session.executor, repl.session.model):
+    for check in await diagnose(repl.session.executor, repl.session.model, live=given.live):
         repl.terminal.print(_check_lines(check.ok, check.topic, check.text, repl.terminal.width))

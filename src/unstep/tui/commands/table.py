@@ -12,11 +12,13 @@ from unstep.commands import grammar
 from unstep.commands import history as commands
 from unstep.commands.grammar import Grammar, flag, number, optional, split_command, unknown_command
 from unstep.core.options import MODES
-from unstep.tui.commands import attempts, history, models, review, rewind, sessions, setup
+from unstep.tui.commands import accounts, attempts, history, models, review, rewind, sessions, setup
 from unstep.tui.commands.restoring import restore_by
 from unstep.tui.lines import BOLD, table
 
 if TYPE_CHECKING:
+    from unstep.config.commands import CustomCommand
+    from unstep.tools.mcp.prompts import ServerPrompt
     from unstep.tui.repl import Repl
 
 OWN_COMMAND = "!"
@@ -24,6 +26,7 @@ SEE_HELP = "/help lists them."
 KEYS = {
     "!COMMAND": "Run your own command as an undoable step",
     "@FILE": "Attach a file or an image (Tab completes)",
+    "@SERVER:URI": "Attach a resource of an MCP server",
     "Esc": "Stop the model or the command",
     "Esc Esc": "Clear the box, or if it is empty, rewind",
     "Shift+Tab": "Next mode",
@@ -60,7 +63,8 @@ async def _help(repl: Repl, given: Namespace) -> None:
         terminal.say(command.grammar.summary)
         return
     await repl.load_commands()
-    own = [(f"{name} {custom.argument_hint}".strip(), custom.description) for name, custom in repl.custom.items()]
+    added: dict[str, ServerPrompt | CustomCommand] = {**repl.session.servers.prompts(), **repl.custom}
+    own = [(f"{name} {each.argument_hint}".strip(), each.description) for name, each in added.items()]
     for rows in ([(command.names[0], command.grammar.summary) for command in COMMANDS], own, KEYS.items()):
         terminal.gap()
         terminal.print(table(rows, terminal.width))
@@ -99,7 +103,13 @@ COMMANDS = (
     ),
     Command(Grammar("cd", "Work in another folder", [optional("folder", default="")], True), sessions.change_folder),
     Command(_JOBS, setup.jobs, anytime=True),
-    Command(Grammar("mcp", "List MCP servers"), setup.mcp, anytime=True),
+    Command(
+        Grammar("mcp", "List MCP servers, or restart one", [optional("name"), flag("--restart")]),
+        setup.mcp,
+        anytime=True,
+    ),
+    Command(Grammar("login", "Sign in to a provider or an MCP server", [optional("name")]), accounts.login, menu=True),
+    Command(Grammar("logout", "Forget a saved key or sign-in", [optional("name")]), accounts.logout, menu=True),
     Command(grammar.TRUST, setup.trust),
     Command(grammar.DOCTOR, setup.doctor),
     Command(Grammar("help", "Show this, or one command's arguments", [optional("command")]), _help, anytime=True),
