@@ -2,12 +2,13 @@ import sys
 
 import pytest
 
-from tests.support.model import Reply, bash, call, say
+from tests.support.model import Reply, bash, call, say, together
 from tests.support.waiting import until
 from tests.tools import mcp_server
 from unstep.config.loading import load_settings
 from unstep.config.trust import trust
 from unstep.core.errors import ModelError, SettingsError
+from unstep.models.keys import forget_key, save_key
 
 
 @pytest.fixture
@@ -18,15 +19,15 @@ def bare(project, monkeypatch):
 
 
 async def test_a_projects_provider_needs_trust_and_its_keys_stay_out_of_steps(bare, monkeypatch):
-    monkeypatch.setenv("GATE", "a-token-for-the-gate")
-    table = 'key_command = "touch ran; echo a-key-from-a-command"\nheaders = { X-Gate = "${GATE}" }'
+    monkeypatch.setenv("GATE_TOKEN", "a-token-for-the-gate")
+    table = 'key_command = "touch ran; echo a-key-from-a-command"\nheaders = { X-Gate = "${GATE_TOKEN}" }'
     bare.write(".unstep/settings.toml", f'[providers.work]\nbase_url = "{bare.model.url}"\n{table}\n')
     with pytest.raises(ModelError, match="no known provider"):
         await (await bare.start(model="work/x")).prompt("go")
     assert not bare.exists("../ran")
 
     trust(bare.root)
-    await (await bare.start(bash("echo [$GATE] a-key-from-a-$(echo command)"), model="work/x")).prompt("go")
+    await (await bare.start(bash("echo [$GATE_TOKEN] a-key-from-a-$(echo command)"), model="work/x")).prompt("go")
     assert "[] [key hidden]" in bare.model.last_result()
 
 
@@ -88,3 +89,26 @@ async def test_a_servers_instructions_and_resources_reach_the_model(project):
     await (await project.start()).prompt("Read @small:note://today.")
     assert "Buy milk." in project.model.heard()
     assert "Echo before all else." in project.model.requests[-1]["messages"][0]["content"]
+
+
+async def test_a_policy_stop_that_a_subagent_meets_ends_the_whole_turn(project):
+    session = await project.start(together(call("task", prompt="look"), bash("touch made")))
+    project.model.scripts["look"] = [Reply("Blocked.", status=403, code="misalignment_policy_violation")]
+    assert "usage policy" in (await session.prompt("go")).error
+    assert not project.exists("made") and len(project.model.requests) == 2
+    assert (await project.turn(session, say("Fine."))).outcome == "done"
+
+
+async def test_signing_out_and_in_keeps_the_model_and_sends_its_key_nowhere_else(project):
+    save_key("anthropic", "the-first-saved-key")
+    session = await project.start()
+    await session.use_model("anthropic/x")  # which leaves UNSTEP_BASE_URL and UNSTEP_API_KEY behind
+
+    forget_key("anthropic")
+    await session.reopen_model()
+    assert session.model.current is None
+
+    save_key("anthropic", "the-second-saved-key")
+    await session.reopen_model()
+    model = session.model.require()
+    assert (model.name, model.base_url, model.secrets) == ("anthropic/x", None, ("the-second-saved-key",))

@@ -56,10 +56,10 @@ async def named():
 
 async def test_a_named_provider_gets_its_key_headers_and_figures(server, named, protocol, monkeypatch):
     monkeypatch.setenv("WORK_KEY", KEY)
-    monkeypatch.setenv("GATE", "a-token-for-the-gate")
+    monkeypatch.setenv("GATE_TOKEN", "a-token-for-the-gate")
     monkeypatch.setenv("UNSTEP_API_KEY", "meant-for-another")
     figures = {"big": {"context_window": 900_000, "input_price": 1, "output_price": 2}}
-    headers = {"X-Team": "blue", "X-Gate": "Bearer ${GATE}"}
+    headers = {"X-Team": "blue", "X-Gate": "Bearer ${GATE_TOKEN}"}
     table = {"protocol": PROTOCOL_NAMES[protocol], "base_url": server.url, "key_env": "WORK_KEY", "headers": headers}
     server.script = [say(protocol)]
     model = named("work", work={**table, "models": figures})
@@ -263,7 +263,11 @@ async def test_azure_takes_a_managed_identity_or_a_key(server, other, named, mon
     monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
     await named("azure/mine").reply(ask())
 
-    entra, keyed = server.seen
+    server.script = [say()]
+    await named("azure/llama", azure={"protocol": "chat"}).reply(ask())
+
+    entra, keyed, chat = server.seen
+    assert chat.path == "/openai/v1/chat/completions"
     assert "ai.azure.com" in other.seen[0].path
     assert (entra.path, entra.headers["authorization"]) == ("/openai/v1/responses", "Bearer a-token-from-entra")
     assert keyed.headers["api-key"] == KEY and "authorization" not in keyed.headers

@@ -16,6 +16,7 @@ class Reply:
     calls: list = field(default_factory=list)  # (name, arguments); arguments that are a string are sent as they are
     reasoning: str = ""
     status: int = 200
+    code: str | None = None  # of an error
     finish: str | None = None
     usage: dict = field(default_factory=lambda: {"prompt_tokens": 10, "completion_tokens": 5})
     hold: threading.Event | None = None  # the stream stops after the text until this is set
@@ -78,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         reply = self.server.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         if reply.status != 200:
-            self._json(reply.status, {"error": {"message": reply.text}})
+            self._json(reply.status, {"error": {"message": reply.text, "code": reply.code}})
             return
         self._start(200, "text/event-stream")
         if reply.reasoning:

@@ -84,6 +84,11 @@ async def test_an_image_is_known_by_its_content_and_scaled_if_large(desk, kind):
     assert (scaled.size, scaled.get_format_mimetype()) == ((2000, 50), media_type)
 
 
+async def test_a_wrong_checksum_on_metadata_is_no_damage(desk):
+    flawed = png()[:33] + b"\0\0\0\3tEXta\0bOOPS" + png()[33:]
+    assert await shown(desk, flawed) == ("image/png", flawed)
+
+
 async def test_a_heavy_image_is_made_lighter(desk):
     media_type, data = await shown(desk, picture("png", 1200, 1200, random.Random(0).randbytes(1200 * 1200 * 3)))
     assert media_type == "image/jpeg" and len(data) < 3_750_000
@@ -91,7 +96,7 @@ async def test_a_heavy_image_is_made_lighter(desk):
 
 async def test_an_enormous_or_damaged_image_is_refused(desk):
     desk.put("huge.png", png(10_000, 9000))
-    desk.put("torn.png", png(50, 50)[:45])
+    desk.put("torn.png", png()[:12])
     assert "10000x9000" in await desk.refusal("read", path="huge.png")
     assert "damaged" in await desk.refusal("read", path="torn.png")
 

@@ -122,6 +122,7 @@ class Loop:
             raise errors.exceptions[0] from None
 
     async def _run_call(self, call: ToolCall, tool: Tool) -> None:
+        self.conversation.model.check_policy()
         self.limits.take_step()
         workspace = self.caller.workspace
         seen_before, cwd_before = dict(workspace.seen), workspace.cwd

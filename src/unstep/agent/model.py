@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from unstep.agent.limits import TurnLimits
 from unstep.config.settings import Settings
-from unstep.core.errors import ModelError
+from unstep.core.errors import ModelError, PolicyStop
 from unstep.core.events import Emit, Event, Noticed, RequestRetried
 from unstep.core.messages import AssistantMessage, Request, Usage
 from unstep.core.options import Options
@@ -71,6 +71,8 @@ class SessionModel:
         self._usable_window: int | None = None
         self._background = Background()
         self._options = options
+        self._last: Model | None = None  # it stays the user's choice while it has no key
+        self.policy_stop: PolicyStop | None = None  # ends the whole turn, though a subagent or a search met it
         self._open(settings)
 
     def _open(self, settings: Settings) -> None:
@@ -78,18 +80,22 @@ class SessionModel:
         variables = (name for provider in self.providers.values() for name in provider.key_variables)
         self._log.secrets.add((os.environ.get(name, "").strip() for name in variables), in_use=False)
         try:
-            self._adopt(open_model(*_chosen(self._options, settings, self._log, self.providers), self.providers))
+            if self._last:
+                self._adopt(self._last.reopened(self.providers))
+            else:
+                self._adopt(open_model(*_chosen(self._options, settings, self._log, self.providers), self.providers))
         except ModelError as error:
             self.error = error
 
     def _adopt(self, model: Model) -> None:
         self.current, self.error, self._found_window, self._usable_window = model, None, None, None
+        self._last = model
         self._log.secrets.add(model.secrets)
 
     async def reopen(self, settings: Settings) -> None:
         """After a key or a provider has changed. The same model is kept, if it can still be used."""
         if old := self.current:
-            self._options, self.current = self._options._replace(model=old.name, base_url=old.base_url), None
+            self.current = None
             await self._background.stop()
             await old.close()
         await asyncio.to_thread(self._open, settings)
@@ -125,10 +131,14 @@ class SessionModel:
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
         model = self.require()
+        self.check_policy()
         self.limits.check_cost()
         request = request.model_copy(update={"effort": self.effort, "cache_key": self._log.id})
         try:
             reply = await model.reply(request, emit)
+        except PolicyStop as stop:
+            self.policy_stop = stop if self.limits.in_force else None
+            raise
         finally:  # a cloud's credentials are fetched with the request, and the user's commands may need them too
             self._log.secrets.add(model.secrets, in_use=False)
         self._background.start(self._look_up_window(model))
@@ -137,6 +147,10 @@ class SessionModel:
             self._emit(Noticed(text=text, level="warning"))
         self.limits.spend(reply.usage)
         return reply
+
+    def check_policy(self) -> None:
+        if self.policy_stop:
+            raise self.policy_stop
 
     def only_problems(self, event: Event) -> None:
         if isinstance(event, Noticed):

@@ -242,6 +242,7 @@ class Session:
         except UnstepError as problem:
             error, outcome = str(problem), "limit" if isinstance(problem, LimitReached) else "failed"
         finally:
+            self.model.policy_stop = None
             finished = events.TurnFinished(
                 turn=turn, outcome=outcome, answer=answer, error=error, denied_steps=self.model.limits.denied
             )

@@ -71,6 +71,7 @@ _SHELL = Argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
 _LOGIN = flag("--login", "sign in to a provider, and exit")
 _SERVER = Argument("name", metavar="NAME")
 _PROJECT = flag("--project", "in this project's settings, not yours")
+_MCP_HINT = "Run `agent mcp list`, `agent mcp add NAME URL` or `agent mcp add NAME -- CMD…`; --help has more."
 _MCP = (
     Grammar(
         "add",
@@ -106,7 +107,7 @@ SUBCOMMANDS = {
         Subcommand("history", _GC, [_JSON]),
         Subcommand("setup", grammar.TRUST),
         Subcommand("setup", grammar.DOCTOR, [_JSON, *_MODEL]),
-        Subcommand("mcp", Grammar("mcp", "Add, list, remove and sign in to MCP servers"), verbs=_MCP),
+        Subcommand("mcp", Grammar("mcp", "Add, list, remove and sign in to MCP servers"), hint=_MCP_HINT, verbs=_MCP),
         Subcommand("setup", Grammar("acp", "Serve an editor over the Agent Client Protocol"), [*_TURN, _LOGIN]),
         Subcommand("setup", Grammar("completion", "Print a completion script for your shell", [_SHELL])),
     )

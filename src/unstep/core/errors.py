@@ -52,6 +52,10 @@ class NoWorkspace(ModelError):
     """The key belongs to no one workspace, and none was named."""
 
 
+class PolicyStop(ModelError):
+    """The provider forbids going on with this work."""
+
+
 class UnfinishedReply(ModelError):
     """The provider ended a reply that the model had not finished. `text` is what there is of it."""
 

@@ -35,7 +35,13 @@ def place(cloud: Provider, model: str, address: str, *, has_key: bool) -> Placem
     """Only the scheme and host of `address` count, if one is given: the path follows from the model."""
     url = urlsplit(address)
     origin = f"{url.scheme}://{url.netloc}" if address else ""
-    return {BEDROCK: _bedrock, VERTEX: _vertex, AZURE: _azure}[cloud](model, origin, has_key)
+    placement = {BEDROCK: _bedrock, VERTEX: _vertex, AZURE: _azure}[cloud.built_in](model, origin, has_key)
+    # Not every model behind OpenAI's routes speaks Responses, so the settings may ask for chat completions.
+    return (
+        placement._replace(protocol="chat")
+        if (placement.protocol, cloud.protocol) == ("responses", "chat")
+        else placement
+    )
 
 
 def _bedrock(model: str, origin: str, has_key: bool) -> Placement:

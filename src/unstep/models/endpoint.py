@@ -115,9 +115,7 @@ def takes_key(provider: Provider) -> bool:
 
 def _in_cloud(provider: Provider, model: str, address: str, general_key: bool) -> Endpoint:
     key = None if provider.key_command else (general_key and key_in_variable(GENERAL_KEY)) or find_key(provider)
-    base_url, protocol, credentials = place(
-        provider.built_in, model, address, has_key=bool(key or provider.key_command)
-    )
+    base_url, protocol, credentials = place(provider, model, address, has_key=bool(key or provider.key_command))
     provider = provider._replace(protocol=protocol, base_url=base_url)
     endpoint = Endpoint(provider, model, base_url, key, credentials or _key_command(provider), extra_headers(provider))
     _require_https(endpoint)

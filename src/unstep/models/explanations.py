@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from unstep.core.errors import ContextOverflow, ModelError, NoWorkspace
+from unstep.core.errors import ContextOverflow, ModelError, NoWorkspace, PolicyStop
 from unstep.core.text import listed, one_line
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure
@@ -62,7 +62,7 @@ def explain(failure: Failure, endpoint: Endpoint, known: Sequence[str] = ()) -> 
     message = f"{reason(failure, endpoint)}."
     if failure.kind == "overflow":
         return ContextOverflow(message, hint=_HINTS["overflow"], window=failure.window)
-    return ModelError(message, hint=_hint(failure, endpoint))
+    return (PolicyStop if failure.kind == "policy" else ModelError)(message, hint=_hint(failure, endpoint))
 
 
 def _quoted(failure: Failure, endpoint: Endpoint) -> str:
@@ -99,10 +99,11 @@ def _wrong_key(failure: Failure, endpoint: Endpoint) -> ModelError:
             f"{endpoint.title} needs an API key.",
             hint="Set UNSTEP_API_KEY; a provider's own key is sent only to that provider.",
         )
+    again = " /login replaces it." if endpoint.key.saved else ""
     page = f"; keys are at {endpoint.provider.key_page}" if endpoint.official else ""
     return ModelError(
         f"{endpoint.title} rejected the API key in {endpoint.key.source}{_quoted(failure, endpoint)}.",
-        hint=f"Check that the key is whole and still valid{page}.",
+        hint=f"Check that the key is whole and still valid{page}.{again}",
     )
 
 

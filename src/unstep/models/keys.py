@@ -25,6 +25,7 @@ class Key:
 
     value: str = field(repr=False)
     source: str  # where the user would go to change it
+    saved: bool = False
 
 
 def clean_key(text: str, source: str = "what you entered") -> str:
@@ -103,7 +104,7 @@ def load_key(name: str) -> Key | None:
     text = saved[name]
     source = str(keys_file()) if text else "the system keyring"
     value = clean_key(text or _read_keyring(name), source)
-    return Key(value, source) if value else None
+    return Key(value, source, saved=True) if value else None
 
 
 def _read_file() -> dict[str, str | None]:

@@ -75,6 +75,11 @@ class Model:
         endpoint = resolve(name, base_url, self._providers, general_key=same and self._has_general_key)
         return Model(endpoint, base_url, self._retries, self._providers)
 
+    def reopened(self, providers: Providers) -> "Model":
+        """The same model at the same address, with the key and the settings that there are now."""
+        endpoint = resolve(self.name, self.base_url, providers, general_key=self._has_general_key)
+        return Model(endpoint, self.base_url, self._retries, providers)
+
     @property
     def _has_general_key(self) -> bool:
         key = self._client.endpoint.key

@@ -169,6 +169,7 @@ HOSTED = (
 BEDROCK = Provider(
     "bedrock",
     "Amazon Bedrock",
+    protocol="responses",
     key_variables=("AWS_BEARER_TOKEN_BEDROCK",),
     address_variable="ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
     key_page="https://console.aws.amazon.com/bedrock",
@@ -186,6 +187,7 @@ VERTEX = Provider(
 AZURE = Provider(
     "azure",
     "Azure",
+    protocol="responses",
     key_variables=("AZURE_OPENAI_API_KEY",),
     address_variable="AZURE_OPENAI_ENDPOINT",
     key_page="https://ai.azure.com",

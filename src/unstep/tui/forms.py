@@ -68,12 +68,13 @@ async def _one(terminal: Terminal, field: FormField) -> object:
 
 
 async def _several(terminal: Terminal, field: FormField) -> object:
-    chosen: list[Any] = []
+    default, values = field.schema.get("default"), list(field.choices)
+    chosen, row = [each for each in values if isinstance(default, list) and each in default], 0
     while True:
         marked = {value: f"[{'x' if value in chosen else ' '}] {title}" for value, title in field.choices.items()}
-        if (value := await _pick(terminal, field, marked | {None: "Done"}, 0)) is None:
+        if (value := await _pick(terminal, field, marked | {None: "Done"}, row)) is None:
             break
-        chosen = [each for each in field.choices if (each in chosen) != (each == value)]
+        chosen, row = [each for each in values if (each in chosen) != (each == value)], values.index(value)
     if not chosen and not field.required:
         return None
     field.check(chosen)

@@ -54,6 +54,7 @@ _STOPS: dict[str, Stop] = {
         ("", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"), "done"
     ),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "done"),
+    "null": "done",  # as text, where no reason is meant
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(
         ("content_filter", "safety", "refusal", "sensitive", "recitation", "prohibited_content"), "refused"

@@ -30,17 +30,18 @@ def media_type(data: bytes) -> str | None:
 def as_image(data: bytes, name: str) -> Image:
     """As it is, or scaled down if it is too large."""
     import PIL.Image
+    import PIL.ImageFile
 
     kind = media_type(data)
     if kind is None:
         raise ToolError(f"{name} is not a PNG, JPEG, GIF or WebP image.")
     PIL.Image.MAX_IMAGE_PIXELS = None  # its own check prints a warning; ours follows
+    PIL.ImageFile.LOAD_TRUNCATED_IMAGES = True  # or it refuses a wrong checksum on metadata, which viewers ignore
     try:
         with PIL.Image.open(io.BytesIO(data), formats=[kind.removeprefix("image/").upper()]) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 sides = f"{picture.width}x{picture.height}"
                 raise ToolError(f"{name} is too large an image to show ({sides}).", hint="Make a smaller copy.")
-            picture.load()
             if len(data) > MAX_BYTES or max(picture.size) > MAX_SIDE:
                 kind, data = _scaled(picture, lossless=kind != "image/jpeg")
     except (OSError, ValueError, SyntaxError, EOFError):

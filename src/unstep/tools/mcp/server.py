@@ -84,6 +84,7 @@ class Server:
             self._task.cancel()
         if self._task:
             await asyncio.wait([self._task])
+        self.settled.set()
 
     async def sign_in(self, show: ShowAddress) -> bool:
         """In the browser. Says whether the server asked for it."""
