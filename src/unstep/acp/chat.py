@@ -92,13 +92,14 @@ class Chat:
             self.feed.remark(describe_withheld(len(withheld), "`agent trust`, then open a new session"))
 
     async def _find_commands(self) -> dict[str, CustomCommand]:
-        """The custom ones. The editor is told of all, if they are not what it knows."""
+        """The custom ones."""
         found = await asyncio.to_thread(find_commands, self.session.project.root)
         self._custom = {f"/{command.name}": command for command in found if f"/{command.name}" not in COMMANDS}
         self._advertise()
         return self._custom
 
     def _advertise(self) -> None:
+        """The editor is told of all commands, if they are not what it knows."""
         served = (each for name, each in self.session.servers.prompts().items() if name not in self._custom)
         offered = [_advertised(each.name, each.summary, each.takes) for each, _ in COMMANDS.values()]
         offered += [_advertised(c.name, c.description, c.argument_hint or "[TEXT]") for c in self._custom.values()]
