@@ -5,9 +5,11 @@ import pytest
 from tests.support.model import Reply, bash, call, say, together
 from tests.support.waiting import until
 from tests.tools import mcp_server
+from unstep.cli import headless
 from unstep.config.loading import load_settings
 from unstep.config.trust import trust
 from unstep.core.errors import ModelError, SettingsError
+from unstep.core.options import Options
 from unstep.models.keys import forget_key, save_key
 
 
@@ -112,3 +114,13 @@ async def test_signing_out_and_in_keeps_the_model_and_sends_its_key_nowhere_else
     await session.reopen_model()
     model = session.model.require()
     assert (model.name, model.base_url, model.secrets) == ("anthropic/x", None, ("the-second-saved-key",))
+
+
+async def test_a_run_with_no_terminal_names_a_slow_server_and_waits_for_it(project, monkeypatch, capsys):
+    monkeypatch.setattr("unstep.cli.headless.QUIET_SECONDS", 0)
+    monkeypatch.setattr("unstep.agent.session.SERVER_TIMEOUT", 0)
+    project.settings(f"[mcpServers.small]\ncommand = '{sys.executable}'\nargs = ['{mcp_server.__file__}']")
+    project.model.script = [call("mcp__small__echo", text="in time")]
+    assert await headless._turn(Options(project.root, "go"), "", as_json=False) == 0
+    assert project.model.last_result() == "in time"
+    assert "Waiting for 1 MCP server to start: small." in capsys.readouterr().err

@@ -167,7 +167,7 @@ async def test_mistrals_rules_on_order_and_ids_do_not_wedge_a_session(server, co
 
     server.script = [mistral]
     earlier = AssistantMessage(parts=(ToolCall(id="toolu_01ABCDEFG", name="bash", arguments=LS),), model="other")
-    assert (await connect("mistral/x").reply(ask("go", *answered(earlier), "go on"))).text == "Done."
+    assert (await connect().reply(ask("go", *answered(earlier), "go on"))).text == "Done."
     *_, asked, result, _, _ = server.bodies[-1]["messages"]
     assert asked["tool_calls"][0]["id"] == result["tool_call_id"]
 

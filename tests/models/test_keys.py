@@ -6,7 +6,7 @@ import keyring.backends.null
 import pytest
 
 from unstep.core.errors import ModelError
-from unstep.models.keys import keys_file, load_key, save_key
+from unstep.models.keys import forget_key, keys_file, load_key, save_key
 
 
 class MemoryKeyring(keyring.backend.KeyringBackend):
@@ -20,6 +20,9 @@ class MemoryKeyring(keyring.backend.KeyringBackend):
 
     def get_password(self, service, user):
         return self.passwords.get((service, user))
+
+    def delete_password(self, service, user):
+        del self.passwords[service, user]
 
 
 @pytest.fixture
@@ -35,6 +38,14 @@ def test_a_key_in_the_keyring_is_in_no_file(use_keyring):
     assert save_key("openai", " the-key\n") == "the system keyring"
     assert load_key("openai").value == "the-key"
     assert "-key" not in keys_file().read_text()
+
+
+def test_a_forgotten_key_leaves_the_keyring_and_the_others_stay(use_keyring):
+    use_keyring(ring := MemoryKeyring())
+    save_key("openai", "one")
+    save_key("gemini", "two")
+    assert forget_key("openai") and not forget_key("openai")
+    assert (list(ring.passwords.values()), load_key("openai"), load_key("gemini").value) == (["two"], None, "two")
 
 
 def test_without_a_keyring_keys_go_to_a_private_file():

@@ -164,7 +164,11 @@ async def test_anthropics_auth_token_goes_as_a_bearer_token_alone(server, named,
         ("bedrock/openai.x", None, "openai.x", "https://bedrock-mantle.eu-west-1.api.aws/openai/v1"),
         ("bedrock", None, "anthropic.claude-sonnet-5-5", "https://bedrock-mantle.eu-west-1.api.aws/anthropic/v1"),
         ("bedrock/x", "https://gateway.invalid", "bedrock/x", "https://gateway.invalid/v1"),
-        ("openai/gpt-oss-20b", "api.groq.com", "openai/gpt-oss-20b", "https://api.groq.com/openai/v1"),
+        ("groq/x", "localhost:4000", "groq/x", "http://localhost:4000/v1"),
+        ("groq/x", "api.groq.com", "x", "https://api.groq.com/openai/v1"),
+        ("qwen/x", "api.groq.com", "qwen/x", "https://api.groq.com/openai/v1"),
+        ("openai/grok-x", "api.x.ai", "grok-x", "https://api.x.ai/v1"),
+        ("mistral/x", "openrouter.ai", "mistral/x", "https://openrouter.ai/api/v1"),
     ],
 )
 def test_addresses_are_completed(monkeypatch, name, base_url, model, address):

@@ -232,6 +232,15 @@ async def test_a_server_over_http_gets_its_headers_and_outlives_a_dropped_connec
     assert "made-up" not in odd
 
 
+async def test_a_server_is_reached_through_the_proxy(desk, connect, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), OverHttp) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{proxy.server_port}")
+        await connect(far={"url": "http://mcp.invalid/mcp", "headers": {"Authorization": "Bearer made-up"}})
+        assert await desk.call("mcp__far__echo", text="hi") == "hi"
+        proxy.shutdown()
+
+
 def test_nothing_heavy_is_imported_until_it_is_needed():
     code = """import sys, asyncio, pathlib
 from unstep.tools import attachments, edit, fetch, glob, grep, skill, toolbox, write

@@ -50,7 +50,8 @@ def _chosen(
         return earlier.model, earlier.base_url
     name = name or settings.model
     named, usual = (split_name(each or "", providers)[0] for each in (name, settings.model))
-    if not address and (named == usual or not (settings.model or (named and named.address))):
+    has_own_address = bool(named and named.address)
+    if not address and (named == usual if settings.model else not has_own_address):
         address = settings.base_url
     return name, address
 
@@ -156,11 +157,8 @@ class SessionModel:
         if isinstance(event, Noticed):
             self._emit(event)
         elif isinstance(event, RequestRetried):
-            self._emit(
-                Noticed(
-                    text=f"{event.reason}. Trying again in {event.delay:.0f} s ({event.attempt} of {event.attempts})."
-                )
-            )
+            again = f"Trying again in {event.delay:.0f} s ({event.attempt} of {event.attempts})."
+            self._emit(Noticed(text=f"{event.reason}. {again}"))
 
     async def reply_aside(self, request: Request) -> AssistantMessage:
         """A reply that is neither shown nor part of the conversation."""

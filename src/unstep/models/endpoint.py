@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote, unquote, urlsplit
 
 from unstep.core.errors import ModelError, NoModel
@@ -12,7 +12,18 @@ from unstep.models.clouds import cloud_at, place
 from unstep.models.credentials import Credentials, KeyCommand
 from unstep.models.headers import extra_headers, header_secrets
 from unstep.models.keys import Key, find_key, key_in_variable, providers_with_keys
-from unstep.models.providers import AZURE, CLOUDS, CUSTOM, HOSTED, LOCAL, PROVIDERS, Provider, Providers, split_name
+from unstep.models.providers import (
+    AZURE,
+    CLOUDS,
+    CUSTOM,
+    HOSTED,
+    LOCAL,
+    PRESETS,
+    PROVIDERS,
+    Provider,
+    Providers,
+    split_name,
+)
 from unstep.system.network import is_loopback
 
 GENERAL_KEY = "UNSTEP_API_KEY"
@@ -88,49 +99,52 @@ def resolve(
         return _in_cloud(provider, model, address, general_key and bool(base_url))
     if not address:
         raise _no_address(provider)
-    # A key and headers go to the provider's own host, or to a proxy on this machine.
-    at_home = _host(address) == _host(home) or is_loopback(address)
-    names_its_key = provider.key_command or provider.key_variables != provider.built_in.key_variables
-    takes_general = not (at_home and names_its_key) and (base_url or _general_key_fits(provider, providers))
-    key = key_in_variable(GENERAL_KEY) if general_key and takes_general else None
-    command = _key_command(provider) if at_home and not key else None
-    if at_home and not key and not command and takes_key(provider):
-        key = find_key(provider)
-    endpoint = Endpoint(provider, model, address, key, command, extra_headers(provider) if at_home else {})
-    _require_https(endpoint)
-    if not key and not command and (endpoint.official or (at_home and names_its_key)):
-        page = f"; you can make a key at {provider.key_page}" if endpoint.official else ""
-        raise NoModel(
-            f"There is no key for {provider.title}.", hint=f"Set {provider.key_variables[0]}, or run /login{page}."
-        )
-    return endpoint
+    general_key = general_key and bool(base_url or _general_key_fits(provider, providers))
+    # Its own key and headers go only to its own host, or to a proxy on this machine.
+    if _host(address) == _host(home) or is_loopback(address):
+        return _at_home(provider, model, address, general_key)
+    return _checked(Endpoint(provider, model, address, key_in_variable(GENERAL_KEY) if general_key else None))
 
 
 def takes_key(provider: Provider) -> bool:
     """Whether a key may be saved for it."""
-    return (
-        bool(provider.key_variables or (provider.address and provider.built_in is CUSTOM)) and not provider.key_command
-    )
+    users_own = provider.built_in is CUSTOM and bool(provider.address)
+    return (users_own or bool(provider.key_variables)) and not provider.key_command
+
+
+def _at_home(provider: Provider, model: str, address: str, general_key: bool) -> Endpoint:
+    endpoint = Endpoint(provider, model, address, None, _key_command(provider), extra_headers(provider))
+    if endpoint.credentials:
+        return _checked(endpoint)
+    has_key_env = provider.key_variables != provider.built_in.key_variables
+    key = key_in_variable(GENERAL_KEY) if general_key and not has_key_env else None
+    if not key and takes_key(provider):
+        key = find_key(provider)
+    return _checked(replace(endpoint, key=key), needs_key=has_key_env)
 
 
 def _in_cloud(provider: Provider, model: str, address: str, general_key: bool) -> Endpoint:
     key = None if provider.key_command else (general_key and key_in_variable(GENERAL_KEY)) or find_key(provider)
     base_url, protocol, credentials = place(provider, model, address, has_key=bool(key or provider.key_command))
     provider = provider._replace(protocol=protocol, base_url=base_url)
-    endpoint = Endpoint(provider, model, base_url, key, credentials or _key_command(provider), extra_headers(provider))
-    _require_https(endpoint)
-    return endpoint
+    credentials = credentials or _key_command(provider)
+    return _checked(Endpoint(provider, model, base_url, key, credentials, extra_headers(provider)))
 
 
 def _key_command(provider: Provider) -> KeyCommand | None:
-    return (
-        KeyCommand(provider.key_command, as_api_key=provider.protocol == "messages") if provider.key_command else None
-    )
+    command = provider.key_command
+    return KeyCommand(command, as_api_key=provider.protocol == "messages") if command else None
 
 
-def _require_https(endpoint: Endpoint) -> None:
+def _checked(endpoint: Endpoint, *, needs_key: bool = False) -> Endpoint:
+    provider = endpoint.provider
     if endpoint.official and not endpoint.base_url.startswith("https:") and not is_loopback(endpoint.base_url):
         raise ModelError(f"{endpoint.address} would carry the key unencrypted.", hint="Start the base URL with https.")
+    if (endpoint.official or needs_key) and not (endpoint.key or endpoint.credentials):
+        page = f"; you can make a key at {provider.key_page}" if endpoint.official else ""
+        hint = f"Set {provider.key_variables[0]}, or run /login{page}."
+        raise NoModel(f"There is no key for {provider.title}.", hint=hint)
+    return endpoint
 
 
 def _no_address(provider: Provider) -> ModelError:
@@ -204,13 +218,7 @@ def _choose(name: str, base_url: str, providers: Providers) -> tuple[Provider, s
     if named is LOCAL:
         return LOCAL, model
     if base_url:
-        host = _host(normal_url(base_url, CUSTOM))
-        owner = next((providers[each.id] for each in HOSTED if _host(each.base_url) == host), None)
-        if owner and named not in (owner, CUSTOM) and not _speaks_messages(named, base_url):
-            return owner, name  # at OpenRouter, "anthropic/…" is one of its own names
-        if named and named.built_in in CLOUDS and cloud_at(host) is not named.built_in:
-            return CUSTOM, name  # so is "bedrock/…" at a gateway, which must not get the cloud's credentials
-        return named or CUSTOM, model
+        return _choose_at(base_url, name, providers)
     if named:
         return named, model
     if not name:
@@ -222,14 +230,27 @@ def _choose(name: str, base_url: str, providers: Providers) -> tuple[Provider, s
     raise _no_provider(name, providers)
 
 
+def _choose_at(base_url: str, name: str, providers: Providers) -> tuple[Provider, str]:
+    named, model = split_name(name, providers)
+    host = _host(normal_url(base_url, CUSTOM))
+    owner = next((each for each in HOSTED if _host(each.base_url) == host), None)
+    if named and named.built_in in (*PRESETS, *CLOUDS) and named.built_in not in (owner, cloud_at(host)):
+        named, model = None, name  # a gateway's own name for a model, and no reason to hand it that provider's key
+    if owner is None or (named and (owner in PRESETS or named.built_in in (owner, CUSTOM))):
+        return named or CUSTOM, model
+    if named and _speaks_messages(named, base_url):
+        return named, model
+    return providers[owner.id], name  # at OpenRouter, "anthropic/…" is one of its own names
+
+
 def _maker(name: str) -> Provider | None:
     """Whose model a bare name such as claude-sonnet-5 is. Names with a tag or an owner are someone's copy."""
     return next((p for p in HOSTED if name.startswith(p.families) and not re.search("[/:]", name)), None)
 
 
-def _speaks_messages(named: Provider | None, base_url: str) -> bool:
+def _speaks_messages(named: Provider, base_url: str) -> bool:
     """Some providers offer the Messages protocol under a path of that name."""
-    return named is not None and named.protocol == "messages" and "/anthropic" in base_url
+    return named.protocol == "messages" and "/anthropic" in base_url
 
 
 def _first_with_key(providers: Providers) -> Provider:

@@ -41,64 +41,8 @@ class Provider(NamedTuple):
 Providers = Mapping[str, Provider]
 
 
-# In the order in which one is picked when no model is named.
-HOSTED = (
-    Provider(
-        "anthropic",
-        "Anthropic",
-        "https://api.anthropic.com/v1",
-        protocol="messages",
-        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        address_variable="ANTHROPIC_BASE_URL",
-        key_page="https://platform.claude.com/settings/keys",
-        default_model="claude-sonnet-5-5",
-        families=("claude-",),
-        prices_id="anthropic",
-        searches=True,
-    ),
-    Provider(
-        "openai",
-        "OpenAI",
-        "https://api.openai.com/v1",
-        protocol="responses",
-        key_variables=("OPENAI_API_KEY",),
-        address_variable="OPENAI_BASE_URL",
-        key_page="https://platform.openai.com/api-keys",
-        default_model="gpt-6.2-sol",
-        families=("gpt-", "o1", "o3", "o4"),
-        prices_id="openai",
-        searches=True,
-    ),
-    Provider(
-        "openrouter",
-        "OpenRouter",
-        "https://openrouter.ai/api/v1",
-        key_variables=("OPENROUTER_API_KEY",),
-        key_page="https://openrouter.ai/settings/keys",
-        default_model="anthropic/claude-sonnet-5.5",
-        prices_id="openrouter",
-        searches=True,
-    ),
-    Provider(
-        "gemini",
-        "Gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        key_page="https://aistudio.google.com/apikey",
-        default_model="gemini-3.8-flash",
-        families=("gemini-",),
-        prices_id="google",
-    ),
-    Provider(
-        "deepseek",
-        "DeepSeek",
-        "https://api.deepseek.com/v1",
-        key_variables=("DEEPSEEK_API_KEY",),
-        key_page="https://platform.deepseek.com/api_keys",
-        default_model="deepseek-flash",
-        families=("deepseek-",),
-        prices_id="deepseek",
-    ),
+# Gateways such as LiteLLM start their own models' names with these words, so at a base URL they are no prefix.
+PRESETS = (
     Provider(
         "groq",
         "Groq",
@@ -163,6 +107,67 @@ HOSTED = (
         default_model="gpt-oss-120b",
         prices_id="cerebras",
     ),
+)
+
+# In the order in which one is picked when no model is named.
+HOSTED = (
+    Provider(
+        "anthropic",
+        "Anthropic",
+        "https://api.anthropic.com/v1",
+        protocol="messages",
+        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        address_variable="ANTHROPIC_BASE_URL",
+        key_page="https://platform.claude.com/settings/keys",
+        default_model="claude-sonnet-5-5",
+        families=("claude-",),
+        prices_id="anthropic",
+        searches=True,
+    ),
+    Provider(
+        "openai",
+        "OpenAI",
+        "https://api.openai.com/v1",
+        protocol="responses",
+        key_variables=("OPENAI_API_KEY",),
+        address_variable="OPENAI_BASE_URL",
+        key_page="https://platform.openai.com/api-keys",
+        default_model="gpt-6.2-sol",
+        families=("gpt-", "o1", "o3", "o4"),
+        prices_id="openai",
+        searches=True,
+    ),
+    Provider(
+        "openrouter",
+        "OpenRouter",
+        "https://openrouter.ai/api/v1",
+        key_variables=("OPENROUTER_API_KEY",),
+        key_page="https://openrouter.ai/settings/keys",
+        default_model="anthropic/claude-sonnet-5.5",
+        prices_id="openrouter",
+        searches=True,
+    ),
+    Provider(
+        "gemini",
+        "Gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        key_page="https://aistudio.google.com/apikey",
+        default_model="gemini-3.8-flash",
+        families=("gemini-",),
+        prices_id="google",
+    ),
+    Provider(
+        "deepseek",
+        "DeepSeek",
+        "https://api.deepseek.com/v1",
+        key_variables=("DEEPSEEK_API_KEY",),
+        key_page="https://platform.deepseek.com/api_keys",
+        default_model="deepseek-flash",
+        families=("deepseek-",),
+        prices_id="deepseek",
+    ),
+    *PRESETS,
 )
 
 # Their addresses and protocols depend on the account and the model: see clouds.py.
