@@ -31,9 +31,14 @@ class Reads:
 
 @dataclass(frozen=True)
 class Writes:
-    """Creates or changes one file."""
+    """Creates, changes or deletes these files, and no others."""
 
     path: Path
+    others: tuple[Path, ...] = ()
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return (self.path, *self.others)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from unstep.core.reports import describe_changes
 from unstep.history.history import History
 from unstep.history.mirror_queue import MirrorQueue
 from unstep.history.snapshotter import PROJECT
-from unstep.models.providers import HOSTED
+from unstep.models.providers import with_settings
 from unstep.sessions.entries import Actor, NoteEntry, Place, PromptEntry, Span, StepStartEntry
 from unstep.steps.gate import Denied, Gate, Permit, Proposal, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
@@ -94,7 +94,8 @@ def open_executor(
             loop.call_soon_threadsafe(history.emit, Noticed(text=text, level="warning"))
 
     secrets.add([os.environ.get("UNSTEP_API_KEY", "")])
-    secrets.add((os.environ.get(name, "").strip() for each in HOSTED for name in each.key_variables), in_use=False)
+    providers = with_settings(project.settings.providers).values()
+    secrets.add((os.environ.get(name, "").strip() for each in providers for name in each.key_variables), in_use=False)
     workspace = Workspace(
         project.root, folder.resolve(), dict(os.environ), history.log.scratch, jobs=jobs or Jobs(), secrets=secrets
     )

@@ -70,6 +70,7 @@ async def test_protected_folders_hold_in_a_temporary_folder_and_in_the_project(b
 
 async def test_uncovered_data_is_read_only_but_a_rebuildable_cache_is_not(box):
     needs_mounts(box)
+    await box.succeeds("touch package.json; echo node_modules > .gitignore")
     await box.succeeds("mkdir data node_modules; echo kept | tee data/a big.bin node_modules/a")
     uncovered = (box.root / "data", Path("big.bin"), box.root / "node_modules", box.root / "gone")
     await box.succeeds("rm -rf data big.bin; : > big.bin; rm -rf node_modules && touch new", read_only=uncovered)
