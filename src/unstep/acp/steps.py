@@ -8,6 +8,7 @@ from unstep.acp.content import MOST_FILES, Content, from_hunks, plain, step_diff
 from unstep.agent.session import Session
 from unstep.core.approval import Answer, Question
 from unstep.core.events import Category, StepStarted
+from unstep.core.outline import work_paths
 from unstep.core.reports import describe_changes, step_name
 from unstep.core.text import clipped, listed, one_line, printable
 from unstep.sessions.entries import StepStartEntry
@@ -54,8 +55,8 @@ def finished(session: Session, step: StepRecord, output: str) -> ToolCallProgres
     content = _shown(output) + step_diffs(session.history, step.spans)
     if step.spans:
         state = " (undone)" if step.undone else " (staged)" if step.staged else ""
-        content.append(plain(f"Step {step.number} {describe_changes(step.changes)}{state}"))
-    files = (step.touched.created + step.touched.changed)[:MOST_FILES]
+        content.append(plain(f"Step {step.number} {describe_changes(step.touched)}{state}"))
+    files = sorted({*work_paths(step.touched)} - {*step.touched.deleted})[:MOST_FILES]
     return ToolCallProgress(
         tool_call_id=call_id(step.number),
         status="completed" if step.outcome == "ok" else "failed",

@@ -14,6 +14,7 @@ from unstep.core.messages import UserMessage
 from unstep.core.text import clipped, first_line, listed
 from unstep.sessions.entries import PromptEntry
 from unstep.sessions.log import Log
+from unstep.sessions.timeline import net_outline
 from unstep.steps.executor import Caller, Executor
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.toolbox import Toolbox
@@ -34,7 +35,7 @@ def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, too
 
     def changed_by(task: int) -> str:
         steps = timeline.with_subagent_steps(timeline.steps[task])
-        changed = sorted({path for step in steps if not step.undone for path in step.changed})
+        changed = net_outline(steps).names
         return f"\n[The subagent changed {listed(changed, 30)}]" if changed else ""
 
     class Task(Tool):

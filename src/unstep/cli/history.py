@@ -10,9 +10,10 @@ from contextlib import AbstractAsyncContextManager
 from unstep.cli.printing import remark, say, say_json, say_patch
 from unstep.cli.progress import EventPrinter
 from unstep.commands import history as commands
-from unstep.core.changes import Diff, RestoreReport
+from unstep.core.changes import Diff, Grouping, RestoreReport
 from unstep.core.errors import HELD_BACK
 from unstep.core.options import NEWEST, Options
+from unstep.core.outline import work_paths
 from unstep.core.reports import describe_restore, patch
 from unstep.core.text import ago, counted, first_line, size
 from unstep.history.export import describe_log, export_markdown
@@ -58,7 +59,14 @@ def _show_diff(diff: Diff, given: Namespace, otherwise: str) -> int:
 
 def _step_fields(step: StepRecord) -> dict[str, object]:
     names = ("turn", "tool", "title", "outcome", "changed", "undone", "irreversible", "staged", "helper", "time")
-    return {"step": step.number, **{name: getattr(step, name) for name in names}, "git": step.touched.git}
+    grouping = step.touched.model_dump(include={"git", *Grouping.model_fields})
+    return {
+        "step": step.number,
+        **{name: getattr(step, name) for name in names},
+        **grouping,
+        "work": work_paths(step.touched),
+        "recorded": step.recorded,
+    }
 
 
 async def undo(given: Namespace, options: Options) -> int:

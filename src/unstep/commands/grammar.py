@@ -100,6 +100,7 @@ def _on_conflict(way: str, *names: str, help: str) -> Argument:
 
 
 _PATHS = Argument("paths", nargs="*", default=[], metavar="PATH", help="only these files or folders")
+_UNFOLDED = flag("--all", "show the files of generated trees, caches and logs too")
 _RESTORING: Arguments = (
     (
         _on_conflict("force", "--force", help="on a conflict, overwrite; redo brings it back"),
@@ -125,11 +126,16 @@ REWIND = Grammar(
     ],
 )
 LOG = Grammar("log", "List the steps", [flag("--all", "in the REPL, older steps too")])
-DIFF = Grammar("diff", "Show what one step changed, or all of them", [optional("step", type=number)])
+DIFF = Grammar("diff", "Show what one step changed, or all of them", [optional("step", type=number), _UNFOLDED])
 REVIEW = Grammar(
     "review",
     "Show, apply or drop staged changes",
-    [(flag("--apply", "merge them into your files, as one step"), flag("--discard", "drop them")), _PATHS, *_RESTORING],
+    [
+        (flag("--apply", "merge them into your files, as one step"), flag("--discard", "drop them")),
+        _PATHS,
+        _UNFOLDED,
+        *_RESTORING,
+    ],
 )
 BLAME = Grammar("blame", "Show the step behind each line of a file", [Argument("file", metavar="FILE")])
 BISECT = Grammar(

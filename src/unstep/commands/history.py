@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unstep.core.changes import Diff, RestoreReport
 from unstep.core.errors import UsageError
+from unstep.core.outline import outline
 from unstep.core.paths import is_within
 from unstep.history.blame import BlamedLine, blame_file
 from unstep.history.history import History
@@ -43,14 +44,20 @@ async def log(history: History, folder: Path, given: Namespace) -> list[StepReco
 
 
 async def diff(history: History, folder: Path, given: Namespace) -> Diff:
-    return await history.diff(given.step)
+    return await history.diff(given.step, fold=_folds(given))
 
 
 async def staged(history: History, folder: Path, given: Namespace) -> Diff:
     """`review`, with neither --apply nor --discard."""
-    paths, pending = project_paths(history, folder, given.paths), await history.review.pending()
+    paths = project_paths(history, folder, given.paths)
+    fold = _folds(given) and not paths
+    pending = await history.review.pending(fold=fold)
     files = tuple(file for file in pending.diffs if not paths or is_within(file.path, paths))
-    return Diff(files=files, git=pending.changes.git)
+    return Diff(files=files, git=pending.changes.git, by_products=outline(pending.changes).by_products if fold else 0)
+
+
+def _folds(given: Namespace) -> bool:
+    return not (given.all or getattr(given, "json", False))
 
 
 async def apply_or_discard(history: History, folder: Path, given: Namespace) -> RestoreReport:

@@ -1,10 +1,12 @@
 """How two trees differ. Paths are relative to the project, with `/` between names."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import computed_field
 
 from unstep.core.frozen import Frozen
+from unstep.core.paths import ancestors
 
 ChangeKind = Literal["created", "changed", "deleted"]
 RestoreKind = Literal["undo", "redo", "rewind", "reverse", "apply", "discard", "summarize"]
@@ -17,7 +19,16 @@ class FileChange(Frozen):
     kind: ChangeKind
 
 
-class Changes(Frozen):
+class Grouping(Frozen):
+    """Which changed paths belong together. Each path here stands for all that changed below it."""
+
+    generated: tuple[str, ...] = ()  # dependencies and build output
+    by_products: tuple[str, ...] = ()  # caches and logs, also inside those
+    folders: tuple[str, ...] = ()  # of the rest, which is work: folders that came or went whole
+    renames: tuple[tuple[str, str], ...] = ()  # files and folders that moved unchanged, from and to
+
+
+class Changes(Grouping):
     """The paths and the git state that differ between two trees."""
 
     # A folder is listed only when it is empty or its own permissions changed. Nothing inside `.git` is listed.
@@ -34,6 +45,24 @@ class Changes(Frozen):
     def of_kind(self, kind: ChangeKind) -> tuple[str, ...]:
         return tuple(file.path for file in self.files if file.kind == kind)
 
+    def where(self, keep: Callable[[str], bool]) -> "Changes":
+        """Only those paths."""
+        files = tuple(file for file in self.files if keep(file.path))
+        if len(files) == len(self.files):
+            return self
+        kept = {file.path for file in files}
+        present, broken = (
+            {above for path in paths for above in (path, *ancestors(path))} for paths in (kept, {*self.paths} - kept)
+        )
+        return Changes(
+            files=files,
+            git=self.git,
+            generated=tuple(filter(present.__contains__, self.generated)),
+            by_products=tuple(filter(present.__contains__, self.by_products)),
+            folders=tuple(folder for folder in self.folders if folder not in broken),
+            renames=tuple(filter(broken.isdisjoint, self.renames)),
+        )
+
 
 class FileDiff(Frozen):
     """How one file changed."""
@@ -42,6 +71,7 @@ class FileDiff(Frozen):
     kind: ChangeKind
     hunks: tuple[str, ...] = ()  # unified format, each from its `@@` line to its last newline
     remark: str = ""  # what hunks cannot show, such as "binary" or "mode 644 -> 755"
+    renamed_from: str | None = None  # only in a folded diff, which then has no entry for that path
 
 
 class Diff(Frozen):
@@ -49,9 +79,10 @@ class Diff(Frozen):
 
     files: tuple[FileDiff, ...] = ()
     git: tuple[str, ...] = ()
+    by_products: int = 0  # how many files of caches and logs a folded diff leaves out
 
     def __bool__(self) -> bool:
-        return bool(self.files or self.git)
+        return bool(self.files or self.git or self.by_products)
 
 
 class RestoreReport(Frozen):
@@ -69,6 +100,10 @@ class RestoreReport(Frozen):
     uncovered: tuple[str, ...] = ()  # could not be brought back
     irreversible: tuple[str, ...] = ()  # effects that stay done
     warnings: tuple[str, ...] = ()
+    in_use: tuple[str, ...] = ()  # for conflicts that a process has open: the path, and which process
+    meanwhile: tuple[str, ...] = ()  # what others changed while those steps ran, which stays
+    unrecorded: tuple[int, ...] = ()  # steps that were credited with all that changed while they ran
+    local_only: bool = False  # a step that it takes back has effects that stay done
     conversation: str = ""  # what happened to the conversation, if anything
     prompt: str = ""  # for the input box, after the conversation went back
 

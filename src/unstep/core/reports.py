@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from unstep.core.outline import Outlined, count_by_products, outline
 from unstep.core.text import counted, first_line, listed, one_line
 
 if TYPE_CHECKING:
-    from unstep.core.changes import ChangeKind, Changes, Diff, FileDiff, RestoreKind, RestoreReport
+    from unstep.core.changes import Changes, Diff, FileDiff, RestoreKind, RestoreReport
     from unstep.core.events import Category
 
 _DONE: dict[RestoreKind, str] = {
@@ -32,13 +34,12 @@ def step_name(category: Category, tool: str, title: str, width: int = 0) -> str:
     return first_line(title if category == "command" else f"{tool} {title}", width)
 
 
-def describe_changes(changes: Changes, most: int = 5) -> str:
-    """Such as "created a.txt; deleted b.txt, c.txt"."""
-    kinds: tuple[ChangeKind, ...] = ("created", "changed", "deleted")
-    parts = [f"{kind} {listed(paths, most)}" for kind in kinds if (paths := changes.of_kind(kind))]
-    if changes.git:
-        parts.append(f"git: {listed(changes.git, most)}")
-    return "; ".join(parts)
+def describe_changes(changes: Outlined, most: int = 5) -> str:
+    """Such as "created a.txt; deleted b.txt, docs/ (12 files); 8 cache or log files"."""
+    whole = outline(changes)
+    parts = [f"{verb} {listed([item.name for item in items], most)}" for verb, items in whole.groups()]
+    parts += [f"git: {listed(whole.git, most)}"] * bool(whole.git)
+    return "; ".join(parts + [count_by_products(whole.by_products)] * bool(whole.by_products))
 
 
 def describe_staged(changes: Changes, command: str) -> str:
@@ -51,35 +52,57 @@ def describe_withheld(count: int, command: str) -> str:
 
 def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
     """A headline, then one line for each thing worth knowing."""
-    action, changes = one_line(report.action), report.changes
     if report.conflicts:
-        why = f"conflict in {listed(report.conflicts, 50)}; {'they were' if report.conflicts[1:] else 'it was'} changed"
-        return [ReportLine(f"Cannot {action}: {why} since. Nothing changed.", True)]
-    headline = f"{_DONE[report.kind]} {one_line(report.subject)}" if report.applied else f"Would {action}"
+        return _conflict_lines(report)
+    whole, headline = outline(report.changes), _headline(report)
     if report.kind == "discard":  # "restored" and "deleted" would sound like the user's own files
-        return [ReportLine(f"{headline}: {listed(changes.paths + changes.git, most)}.")]
-    deleted = changes.of_kind("deleted")
-    written = tuple(file.path for file in changes.files if file.kind != "deleted")
+        return [ReportLine(f"{headline}: {listed([*whole.names, *whole.git], most) or 'only caches and logs'}.")]
     verb = "written" if report.kind in ("apply", "redo") else "restored"
-    counts = f": {counted(len(written), 'file')} {verb}, {len(deleted):,} deleted" if changes.files else ""
-    if not changes and (report.skipped or report.held_back):
-        counts = ": no file changed"
-    details = (
-        (verb, written, False),
-        ("deleted", deleted, False),
-        ("git", changes.git, False),
+    labels = {"created": verb, "changed": verb, "deleted": "deleted", "renamed": "renamed"}
+    groups = {label: [item for item in whole.work if labels[item.verb] == label] for label in labels.values()}
+    counts = [(sum(item.files or 1 for item in items), label) for label, items in groups.items() if items]
+    said = [f"{counted(n, 'file') if not index else f'{n:,}'} {label}" for index, (n, label) in enumerate(counts)]
+    if not report.changes and (report.skipped or report.held_back):
+        said = ["no file changed"]
+    for tree in whole.generated:
+        groups[labels[tree.verb]].append(tree)
+    details: list[tuple[str, Sequence[str], bool]] = [
+        *((label, [item.name for item in items], any(i.notable for i in items)) for label, items in groups.items()),
+        ("git", whole.git, False),
+        ("also", [count_by_products(whole.by_products)] * bool(whole.by_products), False),
         ("merged with later edits", report.merged, False),
+        ("kept, as changed meanwhile by someone else", report.meanwhile, False),
         ("left as they are", report.skipped, True),
         ("could not be written, or changed meanwhile", report.missed, True),
         ("not covered by snapshots, so not brought back", report.uncovered, True),
-    )
+    ]
+    notes = [_unrecorded(report.unrecorded)] if report.unrecorded else []
     return [
-        ReportLine(f"{headline}{counts}.", report.held_back),
+        ReportLine(f"{headline}{': ' * bool(said)}{', '.join(said)}.", report.held_back),
         *(ReportLine(f"  {label}: {listed(items, most)}", warns) for label, items, warns in details if items),
         *(ReportLine(f"  stays done: {one_line(effect)}", True) for effect in report.irreversible),
-        *(ReportLine(f"  warning: {one_line(warning)}", True) for warning in report.warnings),
-        *([ReportLine(f"  {report.conversation}")] if report.conversation else []),
+        *(ReportLine(f"  warning: {one_line(warning)}", True) for warning in (*report.in_use, *report.warnings)),
+        *(ReportLine(f"  {note}") for note in (*notes, report.conversation) if note),
     ]
+
+
+def _headline(report: RestoreReport) -> str:
+    subject = one_line(report.subject)
+    if report.local_only:
+        return f"{'Took' if report.applied else 'Would take'} back only the local changes of {subject}"
+    return f"{_DONE[report.kind]} {subject}" if report.applied else f"Would {one_line(report.action)}"
+
+
+def _conflict_lines(report: RestoreReport) -> list[ReportLine]:
+    cause = "" if report.in_use else f"; {'they were' if report.conflicts[1:] else 'it was'} changed since"
+    why = f"conflict in {listed(report.conflicts, 50)}{cause}"
+    details = (ReportLine(f"  {one_line(use)}", True) for use in report.in_use)
+    return [ReportLine(f"Cannot {one_line(report.action)}: {why}. Nothing changed.", True), *details]
+
+
+def _unrecorded(steps: tuple[int, ...]) -> str:
+    which = f"step{'s' * (len(steps) > 1)} {listed([*map(str, steps)])}"
+    return f"Any hand edits made while {which} ran go too; redo returns them."
 
 
 def describe_restore(report: RestoreReport, most: int = 8) -> str:
@@ -92,11 +115,15 @@ def note_for_model(report: RestoreReport) -> str:
 
 def patch(diff: Diff) -> str:
     """In the unified format."""
-    return "".join(map(_file_patch, diff.files)) + "".join(f"# git: {one_line(phrase)}\n" for phrase in diff.git)
+    remarks = [f"git: {one_line(phrase)}" for phrase in diff.git]
+    remarks += [f"also {count_by_products(diff.by_products)}"] * bool(diff.by_products)
+    return "".join(map(_file_patch, diff.files)) + "".join(f"# {remark}\n" for remark in remarks)
 
 
 def _file_patch(diff: FileDiff) -> str:
     path = one_line(diff.path).lstrip("/")
+    if old := one_line(diff.renamed_from or "").lstrip("/"):
+        return f"diff --git a/{old} b/{path}\nsimilarity index 100%\nrename from {old}\nrename to {path}\n"
     header = f"diff a/{path} b/{path}\n"
     if diff.remark or not diff.hunks:
         header += f"# {diff.kind}{': ' + one_line(diff.remark) if diff.remark else ''}\n"

@@ -21,7 +21,7 @@ def export_markdown(log: SessionFile) -> str:
             blocks += [entry.message.text.strip()]
         elif entry.type == "step_began":
             step = log.timeline.steps[entry.step]
-            facts = [step.outcome or "running", describe_changes(step.changes, 20), "undone" if step.undone else ""]
+            facts = [step.outcome or "running", describe_changes(step.touched, 20), "undone" if step.undone else ""]
             blocks += [f"**Step {step.number}: {step.tool}** ({'; '.join(filter(None, facts))})", fenced(step.title)]
         elif entry.type == "answered":
             blocks += [f"<details><summary>Result</summary>\n\n{fenced(entry.result.text)}\n\n</details>"]
@@ -37,13 +37,13 @@ def _step_lines(step: StepRecord) -> str:
         step.outcome or "running": step.outcome != "ok",
         f"for task {step.helper}": step.helper is not None,
         "staged": step.staged,
-        "undone": step.undone,
+        "local changes undone" if step.irreversible else "undone": step.undone,
         "partly undone": bool(step.reversal.paths),
         "cannot be undone": bool(step.irreversible),
     }
     marked = ", ".join(mark for mark, applies in marks.items() if applies)
     line = f"{step.number:>4}  {step.tool} {first_line(step.title)}" + (f"  [{marked}]" if marked else "")
-    return f"{line}\n      {describe_changes(step.changes)}" if step.spans else line
+    return f"{line}\n      {describe_changes(step.touched)}" if step.spans else line
 
 
 def describe_log(log: SessionFile, steps: Sequence[StepRecord]) -> str:

@@ -70,6 +70,7 @@ class History:
         self.review = Review(project, log, self.snapshotter, self.recorder, self._restorer, self.recovery, self.stage)
         self._requests = Requests(project, log)
         self.step, self.turn_entry = self._requests.step, self._requests.turn_entry
+        self.turns_left_by_redo = self._requests.turns_left_by_redo
 
     def emit(self, event: Event) -> None:
         self._listener(self.log.secrets.hide(event))
@@ -196,18 +197,19 @@ class History:
             noted[number] = UndoState(whole=True, skipped=left)
         return noted
 
-    async def diff(self, step: int | None = None) -> Diff:
+    async def diff(self, step: int | None = None, *, fold: bool = False) -> Diff:
         """What one step changed, or the net change of all that are not undone."""
         await self.refresh()
         if step is None:
-            return await self._diff(net_spans([other for other in self.log.timeline.steps.values() if other.undoable]))
+            return await self._diff(net_spans([s for s in self.log.timeline.steps.values() if s.undoable]), fold=fold)
         own, *delegated = self.log.timeline.with_subagent_steps(self.step(step))
-        return await self._diff(net_spans(delegated) if delegated else own.spans, own.touched.git)
+        return await self._diff(
+            net_spans([own, *delegated]) if delegated or own.parts[1:] else own.spans, own.touched.git, fold
+        )
 
-    async def _diff(self, spans: Sequence[Span], git: tuple[str, ...] = ()) -> Diff:
+    async def _diff(self, spans: Sequence[Span], git: tuple[str, ...] = (), fold: bool = True) -> Diff:
         self.snapshotter.require(snapshot for span in spans for snapshot in (span.before, span.after))
-        diffs = await asyncio.to_thread(lambda: [diff for span in spans for diff in self.snapshotter.diffs(span)])
-        return Diff(files=tuple(sorted(diffs, key=lambda diff: diff.path)), git=git)
+        return await asyncio.to_thread(self.snapshotter.diff, spans, git, fold=fold)
 
     async def compare_attempts(self) -> Diff:
         """From the first attempt's files to today's."""

@@ -10,6 +10,7 @@ from unstep.core.text import counted
 from unstep.history.other_sessions import Claims
 from unstep.history.project import Project
 from unstep.sessions.catalog import session_ids
+from unstep.sessions.entries import JobWroteEntry, RestoreEntry, StepEndEntry, StepStartEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, unfinished_sessions
 from unstep.system.files import erase
@@ -35,7 +36,7 @@ def _uses(log: SessionFile) -> Iterator[tuple[float, str]]:
     for entry in log.entries.values():
         if entry.type == "marked":
             yield entry.time, entry.snapshot
-        elif entry.type == "step_began" or entry.type == "step_ended" or entry.type == "reverted":
+        elif isinstance(entry, StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry):
             yield from ((entry.time, snapshot) for span in entry.spans for snapshot in (span.before, span.after))
 
 

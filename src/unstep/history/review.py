@@ -10,6 +10,7 @@ from unstep.core.changes import Changes, FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import NothingToDo, UnstepError
 from unstep.core.messages import UserMessage
 from unstep.core.options import OnConflict
+from unstep.core.outline import outline
 from unstep.core.paths import is_within
 from unstep.core.reports import note_for_model
 from unstep.core.text import listed
@@ -63,17 +64,17 @@ class Review:
     _stage: Stage
     _shown: str | None = None  # the stage as the user last saw it
 
-    async def pending(self) -> Staged:
+    async def pending(self, *, fold: bool = False) -> Staged:
         async with self._recovery.settled():
             stage_base = self._stage.base()
             if stage_base is None:
                 return Staged(Changes(), [])
             stage_base = await self._stage.catch_up(stage_base)  # what the project already has is not staged
             self._shown = await self._snapshotter.capture(STAGE)
-            return await asyncio.to_thread(self._describe, self._stage.spans(stage_base, self._shown))
+            return await asyncio.to_thread(self._describe, self._stage.spans(stage_base, self._shown), fold)
 
-    def _describe(self, spans: list[Span]) -> Staged:
-        diffs = sorted((diff for span in spans for diff in self._snapshotter.diffs(span)), key=lambda diff: diff.path)
+    def _describe(self, spans: list[Span], fold: bool) -> Staged:
+        diffs = list(self._snapshotter.diff(spans, fold=fold).files)
         return Staged(combined([self._snapshotter.changes(span) for span in spans]), diffs)
 
     async def apply(
@@ -167,7 +168,7 @@ class Review:
         turn = recorder.begin_turn(PromptEntry(turn=0, text=f"/review --{verb}")).turn
         step = recorder.next_step()
         spans = tuple(Span(place=part.place, before=part.current, after=part.current) for part in plan.parts)
-        title = f"{verb} {listed(report.changes.paths, 3)}"
+        title = f"{verb} {listed(outline(report.changes).names or report.changes.paths, 3)}"
         recorder.begin(
             StepStartEntry(
                 step=step,

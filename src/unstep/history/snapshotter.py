@@ -4,14 +4,15 @@ import asyncio
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
-from unstep.core.changes import Changes, FileChange, FileDiff
+from unstep.core.changes import Changes, Diff, FileChange, FileDiff, Grouping
 from unstep.core.errors import SnapshotError
 from unstep.core.events import CaptureProgressed, Emit
+from unstep.core.outline import folded, outline, tree_diff
 from unstep.core.paths import is_within
 from unstep.history.project import Project
 from unstep.sessions.entries import Place, Span
@@ -32,18 +33,24 @@ def full_name(place: Place, path: str) -> str:
 def named_in_full(place: Place, changes: Changes) -> Changes:
     if place.kind != "outside":
         return changes
-    files = tuple(FileChange(path=full_name(place, file.path), kind=file.kind) for file in changes.files)
-    return Changes(files=files, git=changes.git)
+    name = partial(full_name, place)
+    return Changes(
+        files=tuple(FileChange(path=name(file.path), kind=file.kind) for file in changes.files),
+        git=changes.git,
+        renames=tuple((name(old), name(new)) for old, new in changes.renames),
+        **{field: tuple(map(name, getattr(changes, field))) for field in ("generated", "by_products", "folders")},
+    )
 
 
 def combined(parts: list[Changes]) -> Changes:
     """A path that changed both in the project and in the stage is listed once."""
     if len(parts) == 1:
         return parts[0]
-    return Changes(
-        files=tuple({file.path: file for part in parts for file in part.files}.values()),
-        git=tuple(dict.fromkeys(phrase for part in parts for phrase in part.git)),
-    )
+    fields = {
+        field: tuple(dict.fromkeys(item for part in parts for item in getattr(part, field)))
+        for field in (*Grouping.model_fields, "git")
+    }
+    return Changes(files=tuple({file.path: file for part in parts for file in part.files}.values()), **fields)
 
 
 class Snapshotter:
@@ -130,14 +137,26 @@ class Snapshotter:
         if not span.only and not span.skip:
             return changes
         only, skip = frozenset(span.only), frozenset(span.skip)
-        files = [f for f in changes.files if (not only or is_within(f.path, only)) and not is_within(f.path, skip)]
-        return Changes(files=tuple(files), git=() if only or ".git" in skip else changes.git)
+        changes = changes.where(lambda path: (not only or is_within(path, only)) and not is_within(path, skip))
+        return changes.model_copy(update={"git": ()}) if only or ".git" in skip else changes
 
-    def diffs(self, span: Span) -> Iterator[FileDiff]:
-        skip = frozenset(span.skip)
-        for diff in self._project.store.diffs(span.before, span.after, span.only):
-            if not is_within(diff.path, skip):
-                yield diff.model_copy(update={"path": full_name(span.place, diff.path)})
+    def diffs(self, span: Span, *, fold: bool = False) -> Iterator[FileDiff]:
+        def without(paths: Collection[str]) -> Iterator[FileDiff]:
+            return self._project.store.diffs(span.before, span.after, span.only, (*span.skip, *paths))
+
+        for diff in folded(self.changes(span), without) if fold else without(()):
+            old_name = diff.renamed_from and full_name(span.place, diff.renamed_from)
+            yield diff.model_copy(update={"path": full_name(span.place, diff.path), "renamed_from": old_name})
+
+    def diff(self, spans: Sequence[Span], git: tuple[str, ...] = (), *, fold: bool = False) -> Diff:
+        """Folded, it has work first, then a line for each generated tree, and only a count of by-products."""
+        files = sorted((diff for span in spans for diff in self.diffs(span, fold=fold)), key=lambda diff: diff.path)
+        if not fold:
+            return Diff(files=tuple(files), git=git)
+        whole = outline(combined([named_in_full(span.place, self.changes(span)) for span in spans]))
+        trees = {tree.path: tree_diff(tree) for tree in whole.generated}
+        work = (diff for diff in files if diff.path not in trees)
+        return Diff(files=(*work, *trees.values()), git=git, by_products=whole.by_products)
 
     def forget(self, place: Place) -> None:
         self.latest.pop(place, None)

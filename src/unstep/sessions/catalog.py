@@ -45,11 +45,11 @@ def _summarize(path: Path) -> SessionSummary | None:
     return SessionSummary(
         id=path.stem,
         title=_prompt_in(prompts[0][0]),
-        time=float(work[-1][2]),
+        time=float(next(m for m in reversed(work) if m[1] != b"opened" or b'"forked_from"' in m[0])[2]),
         turns=len(prompts),
         steps=sum(match[1] == b"step_began" for match in work),
         running=is_running(path.parent, path.stem),
-        fork=any(match[1] == b"opened" for match in work[1:]),
+        fork=any(match[1] == b"opened" and b'"forked_from"' in match[0] for match in work),
     )
 
 

@@ -1,16 +1,19 @@
 """The lines of a session file. Fields are only ever added, with defaults; docs/internals/formats.md has the format."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from unstep.core.changes import ChangeKind, Changes, FileChange
+from unstep.core.changes import ChangeKind, Changes, FileChange, Grouping
 from unstep.core.events import Category, StepOutcome
 from unstep.core.frozen import Frozen
 from unstep.core.messages import AssistantMessage, ToolResult, Usage, UserMessage
 from unstep.core.options import Effort, Mode
+from unstep.core.outline import KINDS
 
-VERSION = 1
+VERSION = 2
+_GROUPS = (*Grouping.model_fields, "git")
 
 Actor = Literal["model", "user", "hook"]
 RestoreCommand = Literal["undo", "redo", "rewind", "retry"]
@@ -37,7 +40,7 @@ class Span(Frozen):
         return self.model_copy(update={"before": self.after, "after": self.before})
 
 
-class ChangedPaths(Frozen):
+class ChangedPaths(Grouping):
     """`Changes` as lists of names, which load quickly even after an `npm install`."""
 
     created: tuple[str, ...] = ()
@@ -47,13 +50,33 @@ class ChangedPaths(Frozen):
 
     @classmethod
     def of(cls, changes: Changes) -> "ChangedPaths":
-        created, changed, deleted = (changes.of_kind(kind) for kind in ("created", "changed", "deleted"))
-        return cls(created=created, changed=changed, deleted=deleted, git=changes.git)
+        return cls.model_validate(_grouping(changes) | {kind: changes.of_kind(kind) for kind in KINDS})
+
+    @classmethod
+    def net(cls, series: Sequence["ChangedPaths"]) -> "ChangedPaths":
+        """What these come to, one after the other."""
+        if len(series) == 1:
+            return series[0]
+        ends: dict[str, tuple[bool, bool]] = {}  # whether a path was there before them, and is after them
+        for part in series:
+            for kind in KINDS:
+                for path in part.of_kind(kind):
+                    ends[path] = ends.get(path, (kind != "created",))[0], kind != "deleted"
+        meaning = {"created": (False, True), "changed": (True, True), "deleted": (True, False)}
+        paths = {kind: sorted(path for path in ends if ends[path] == meaning[kind]) for kind in KINDS}
+        groups = {name: dict.fromkeys(item for part in series for item in getattr(part, name)) for name in _GROUPS}
+        return cls.model_validate({name: tuple(items) for name, items in (*paths.items(), *groups.items())})
+
+    def of_kind(self, kind: ChangeKind) -> tuple[str, ...]:
+        return {"created": self.created, "changed": self.changed, "deleted": self.deleted}[kind]
 
     def expanded(self) -> Changes:
-        kinds: tuple[ChangeKind, ...] = ("created", "changed", "deleted")
-        files = [FileChange(path=path, kind=kind) for kind in kinds for path in getattr(self, kind)]
-        return Changes(files=tuple(sorted(files, key=lambda file: file.path)), git=self.git)
+        files = [FileChange(path=path, kind=kind) for kind in KINDS for path in self.of_kind(kind)]
+        return Changes(**_grouping(self), files=tuple(sorted(files, key=lambda file: file.path)))
+
+
+def _grouping(changes: Changes | ChangedPaths) -> dict[str, Any]:
+    return {name: getattr(changes, name) for name in _GROUPS}
 
 
 class UndoState(Frozen):
@@ -73,7 +96,7 @@ class BaseEntry(Frozen):
 
 
 class HeaderEntry(BaseEntry):
-    """The first line of a session, and of a fork's own part."""
+    """The first line of a session, of a fork's own part, and of a part in a newer format."""
 
     type: Literal["opened"] = "opened"
     version: int
@@ -173,6 +196,17 @@ class StepEndEntry(BaseEntry):
     outcome: StepOutcome
     spans: tuple[Span, ...] = ()  # only those in which something changed
     touched: ChangedPaths = Field(default_factory=ChangedPaths)
+    recorded: bool = False  # its own writes were known, so the spans hold nothing else
+    meanwhile: tuple[str, ...] = ()  # some of what others changed while it ran, in words
+
+
+class JobWroteEntry(BaseEntry):
+    """More changes of a step that has ended, made by the job that it started."""
+
+    type: Literal["job_wrote"] = "job_wrote"
+    step: int
+    spans: tuple[Span, ...]
+    touched: ChangedPaths
 
 
 class RestoreEntry(BaseEntry):
@@ -203,6 +237,6 @@ class SummaryEntry(BaseEntry):
 
 LogEntry = Annotated[
     HeaderEntry | ConfigEntry | PromptEntry | TurnSnapshotEntry | ReplyEntry | ToolResultEntry | NoteEntry | UsageEntry
-    | StepStartEntry | StepEndEntry | RestoreEntry | SummaryEntry,
+    | StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry | SummaryEntry,
     Field(discriminator="type"),
 ]  # fmt: skip

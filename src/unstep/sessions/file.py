@@ -49,6 +49,7 @@ class SessionFile(Log):
         self.damaged_lines = 0
         self._lock = Lock(folder / "append.lock")
         self._read_to = 0
+        self._version = 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -81,10 +82,14 @@ class SessionFile(Log):
         else:
             self._add(entry)
 
+    def _add(self, entry: LogEntry) -> None:
+        super()._add(entry)
+        self._version = entry.version if entry.type == "opened" else self._version
+
     def append(self, entry: Appended) -> Appended:
         with self._writing():
             self.refresh()
-            if not self.entries:
+            if self._version < VERSION:
                 self._write(HeaderEntry(version=VERSION))
             return self._write(self.secrets.hide(entry))
 

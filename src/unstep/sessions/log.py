@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import TypeVar
 
 from unstep.core.options import Mode
+from unstep.core.outline import Outline
 from unstep.core.secrets import Secrets
 from unstep.sessions.entries import LogEntry, PromptEntry, RestoreEntry
-from unstep.sessions.timeline import StepRecord, Timeline
+from unstep.sessions.timeline import StepRecord, Timeline, net_outline
 from unstep.sessions.transcript import LoggedMessage, Transcript
 
 Appended = TypeVar("Appended", bound=LogEntry)
@@ -25,8 +26,8 @@ class TurnRecord:
     steps: list[StepRecord]
 
     @cached_property
-    def changed(self) -> set[str]:
-        return {path for step in self.steps if not step.undone for path in step.changed}
+    def outline(self) -> Outline:
+        return net_outline(self.steps)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,14 @@
 """What happened to the files: every step on every branch, and how much of each is undone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from unstep.core.changes import Changes
 from unstep.core.events import Category, StepOutcome
 from unstep.core.messages import Usage
+from unstep.core.outline import Outline, outline
+from unstep.core.paths import ancestors
 from unstep.core.reports import step_name
 from unstep.sessions import entries
 
@@ -37,6 +41,28 @@ class StepRecord:
     reversal: entries.UndoState
     outcome: StepOutcome | None = None  # None while it runs
     spans: tuple[entries.Span, ...] = ()
+    recorded: bool = False
+    meanwhile: tuple[str, ...] = ()
+    # The entries that its spans come from. A job's come in between those of later steps.
+    parts: tuple[entries.StepEndEntry | entries.JobWroteEntry, ...] = ()
+
+    def credit(self, *parts: entries.StepEndEntry | entries.JobWroteEntry) -> None:
+        self.parts = parts
+        self.spans = tuple(span for part in parts for span in part.spans)
+        self.touched = entries.ChangedPaths.net([part.touched for part in parts])
+        vars(self).pop("outline", None)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.touched)
+
+    @property
+    def is_incidental(self) -> bool:
+        """Whether it only made or refreshed by-products. To delete one outright is someone's intent."""
+        if self.outline.size or not self.spans:
+            return False
+        kept = {root for path in self.touched.created + self.touched.changed for root in (path, *ancestors(path))}
+        return kept.issuperset(self.touched.by_products)
 
     @property
     def name(self) -> str:
@@ -76,6 +102,12 @@ class StepRecord:
         return bool(self.spans) and all(span.place.kind == "stage" for span in self.spans)
 
 
+def net_outline(steps: Iterable[StepRecord]) -> Outline:
+    """What these steps come to, without those that are undone."""
+    counted = [step for step in steps if step.undoable]
+    return counted[0].outline if len(counted) == 1 else outline(entries.ChangedPaths.net([s.touched for s in counted]))
+
+
 @dataclass
 class Timeline:
     """The steps, prompts and restores of a whole log, kept up to date entry by entry."""
@@ -89,6 +121,10 @@ class Timeline:
     spending: list[tuple[str, Usage]] = field(default_factory=list)
     last_turn: int = 0
     last_step: int = 0
+    # What a job had written when its step was undone, by that step and that restore.
+    _shelved: dict[tuple[int, int], tuple[entries.StepEndEntry | entries.JobWroteEntry, ...]] = field(
+        default_factory=dict
+    )
     _untouched: entries.ChangedPaths = field(default_factory=entries.ChangedPaths)
     _applied: entries.UndoState = field(default_factory=entries.UndoState)
 
@@ -106,8 +142,11 @@ class Timeline:
             case entries.StepStartEntry():
                 self._begin(entry)
             case entries.StepEndEntry() if step := self.steps.get(entry.step):
-                step.outcome, step.spans, step.touched = entry.outcome, entry.spans, entry.touched
+                step.outcome, step.recorded, step.meanwhile = entry.outcome, entry.recorded, entry.meanwhile
+                step.credit(entry)
                 self.open_steps.discard(entry.step)
+            case entries.JobWroteEntry() if step := self.steps.get(entry.step):
+                self._extend(step, entry)
             case entries.RestoreEntry():
                 self._revert(entry)
             case entries.SummaryEntry(automatic=False):
@@ -134,11 +173,21 @@ class Timeline:
             reversal=self._applied,
         )
 
+    def _extend(self, step: StepRecord, entry: entries.JobWroteEntry) -> None:
+        """A job that writes after its step was undone gives the step something to undo again."""
+        if step.undone:
+            undo = next(restore for restore in reversed(self.restores) if step.number in restore.reversals)
+            self._shelved[step.number, undo.id], step.parts = step.parts, ()
+        step.reversal = self._applied if step.undone else step.reversal
+        step.credit(*step.parts, entry)
+
     def _revert(self, entry: entries.RestoreEntry) -> None:
         self.restores.append(entry)
         for number, reversal in entry.reversals.items():
-            if number in self.steps:
-                self.steps[number].reversal = reversal
+            if step := self.steps.get(number):
+                step.reversal = reversal
+                if back := self._shelved.pop((number, entry.reverses or -1), None):
+                    step.credit(*back, *step.parts)
         if entry.kind == "redo":
             self.redoable = [other for other in self.redoable if other.id != entry.reverses]
         else:

@@ -1,6 +1,7 @@
 """How two snapshots differ, as a user would say it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from unstep.core.changes import ChangeKind, Changes, FileChange, FileDiff
 from unstep.core.paths import PathSet, join
@@ -8,6 +9,8 @@ from unstep.core.text import one_line, size
 from unstep.snapshots.git.difference import GitDifference
 from unstep.snapshots.git.folder import GitFolder, is_git_folder
 from unstep.snapshots.git.paths import OUTSIDE, in_git, shown
+from unstep.snapshots.grouping import group
+from unstep.snapshots.kinds import Kinds
 from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, SYMLINK, Entry, alike, as_folder, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Difference, Trees
@@ -35,7 +38,9 @@ class Comparison:
 
     def changes(self) -> Changes:
         files, repositories = self._differences()
+        kinds = (Kinds(self._trees, snapshot) for snapshot in (self._before, self._after))
         return Changes(
+            **dict(group([d for d in self._walk if not in_git(d[0])], {path for path, _, _ in files}, *kinds)),
             files=tuple(FileChange(path=shown(path), kind=_kind(old, new)) for path, old, new in files),
             git=tuple(phrase for repository in repositories for phrase in self.git_phrases(*repository)),
         )
@@ -48,11 +53,15 @@ class Comparison:
     def files(self, selection: PathSet) -> list[Difference]:
         return [difference for difference in self._differences()[0] if not selection or selection.holds(difference[0])]
 
+    @cached_property
+    def _walk(self) -> list[Difference]:
+        return list(self._trees.walk(self._before.root, self._after.root, descend=_shows_its_files))
+
     def _differences(self) -> tuple[list[Difference], list[Difference]]:
         before, after = self._before.root, self._after.root
         files: list[Difference] = [] if alike(before, after) or self._portable else [("", before, after)]
         repositories, relinked = [], []
-        for difference in self._trees.walk(before, after, descend=_shows_its_files):
+        for difference in self._walk:
             path, old, new = difference
             if in_git(path):
                 repositories.append(difference)

@@ -17,6 +17,7 @@ from unstep.core.paths import ancestors, depth, join
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
 from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
+from unstep.snapshots.kinds import personal_ignore_rules
 from unstep.snapshots.storage.entries import FOLDER, SYMLINK, Entry, is_uncovered, parse_line
 from unstep.snapshots.storage.layout import ENCODING, TREE_MODE, git_mode, is_refused_by_git, tree_data
 from unstep.snapshots.storage.objects import object_id
@@ -251,12 +252,7 @@ def _mark(repository: "pygit2.Repository", oids: list[bytes]) -> None:
 
 def _general_rules(repository: "pygit2.Repository") -> bytes:
     """The user's own ignore file, then the repository's."""
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    personal = (
-        repository.config["core.excludesfile"] if "core.excludesfile" in repository.config else config / "git/ignore"
-    )
-    contents = []
-    for path in (Path(os.path.expanduser(personal or "")), _common_folder(repository) / "info/exclude"):
-        with suppress(OSError):
-            contents.append(path.read_bytes())
+    contents = [personal_ignore_rules(repository.config)]
+    with suppress(OSError):
+        contents.append((_common_folder(repository) / "info/exclude").read_bytes())
     return b"\n".join(contents)

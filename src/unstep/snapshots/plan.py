@@ -6,6 +6,7 @@ from functools import cached_property
 
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.options import OnConflict
+from unstep.core.outline import folded
 from unstep.core.paths import PathSet
 from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.merge import Merge
@@ -39,7 +40,7 @@ class Plan:
         return self.store.changes(self.current, self.result, restoring=True)
 
     def diffs(self) -> Iterator[FileDiff]:
-        return self.store.diffs(self.current, self.result)
+        return folded(self.changes, lambda skip: self.store.diffs(self.current, self.result, skip=skip))
 
 
 def make_plan(store: Store, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict) -> Plan:

@@ -130,10 +130,13 @@ class Store:
         with self.in_use():
             return Comparison(self.trees, self.load(before), self.load(after), restoring=restoring).changes()
 
-    def diffs(self, before: SnapshotId, after: SnapshotId, paths: Sequence[str] = ()) -> Iterator[FileDiff]:
+    def diffs(
+        self, before: SnapshotId, after: SnapshotId, paths: Sequence[str] = (), skip: Collection[str] = ()
+    ) -> Iterator[FileDiff]:
         with self.in_use():
             files = Comparison(self.trees, self.load(before), self.load(after)).files(PathSet(paths))
-        for difference in files:
+        skipped = PathSet(skip)
+        for difference in (difference for difference in files if not skipped.holds(difference[0])):
             with self.in_use():
                 diff = file_diff(self.trees, *difference)
             yield diff

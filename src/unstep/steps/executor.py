@@ -1,4 +1,4 @@
-"""The one way in which anything takes effect: validate, score, approve, snapshot, run confined, snapshot, record."""
+"""The way of every tool call: validate, score, approve, snapshot, run confined, snapshot, record."""
 
 import asyncio
 import os
@@ -16,6 +16,7 @@ from unstep.core.errors import SnapshotError, ToolError
 from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
 from unstep.core.messages import Image, UserMessage
 from unstep.core.options import Mode
+from unstep.core.outline import work_paths
 from unstep.core.reports import describe_changes
 from unstep.history.history import History
 from unstep.history.mirror_queue import MirrorQueue
@@ -290,8 +291,10 @@ class Executor:
         )
 
     async def _diffs(self, spans: tuple[Span, ...], changes: Changes) -> tuple[FileDiff, ...]:
-        if not 0 < len(changes.files) <= DIFFED_FILES:
+        if not 0 < len(work_paths(changes)) <= DIFFED_FILES:
             return ()
+        skip = (*changes.generated, *changes.by_products)
+        spans = tuple(span.model_copy(update={"skip": span.skip + skip}) for span in spans)
         diffs = (diff for span in spans for diff in self._snapshotter.diffs(span))
         with suppress(SnapshotError):
             return await asyncio.to_thread(lambda: tuple(islice(diffs, DIFFED_FILES)))

@@ -4,27 +4,34 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from unstep.core.changes import ChangeKind, Changes, FileDiff, RestoreReport
+from unstep.core.changes import FileDiff, RestoreReport
+from unstep.core.outline import Item, Outline, Verb, count_by_products
 from unstep.core.reports import restore_lines
-from unstep.core.text import listed
+from unstep.core.text import listed, one_line
 from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, WARN, Fragment, Line, joined, wrap
 
-_KIND_STYLES = {"created": GOOD, "changed": WARN, "deleted": BAD}
-_TO_COME = {"created": "bring back", "changed": "revert", "deleted": "delete"}
+_KIND_STYLES = {"created": GOOD, "changed": WARN, "deleted": BAD, "renamed": WARN}
+_TO_COME = {"created": "bring back", "changed": "revert", "deleted": "delete", "renamed": "rename"}
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
-def _kind(kind: ChangeKind, restoring: bool) -> Fragment:
-    return _KIND_STYLES[kind], _TO_COME[kind] if restoring else kind
+def _kind(verb: Verb, restoring: bool) -> Fragment:
+    return _KIND_STYLES[verb], _TO_COME[verb] if restoring else verb
 
 
-def change_parts(changes: Changes, most: int = 3, *, restoring: bool = False) -> list[Line]:
-    parts: list[Line] = [
-        [_kind(kind, restoring), (PLAIN, f" {listed(paths, most)}")]
-        for kind in ("created", "changed", "deleted")
-        if (paths := changes.of_kind(kind))
-    ]
-    return [*parts, [(WARN, "git:"), (PLAIN, f" {listed(changes.git, most)}")]] if changes.git else parts
+def _names(items: list[Item], most: int) -> Line:
+    names: list[Line] = [[(f"{BOLD} {WARN}" if item.notable else PLAIN, one_line(item.name))] for item in items[:most]]
+    return joined(names, (PLAIN, ", ")) + [(PLAIN, f" and {len(items) - most:,} more")] * (len(items) > most)
+
+
+def change_parts(changes: Outline, most: int = 3, *, restoring: bool = False) -> list[Line]:
+    parts = [[_kind(verb, restoring), (PLAIN, " "), *_names(items, most)] for verb, items in changes.groups()]
+    parts += [[(WARN, "git:"), (PLAIN, f" {listed(changes.git, most)}")]] * bool(changes.git)
+    return parts + by_product_lines(changes.by_products)
+
+
+def by_product_lines(count: int) -> list[Line]:
+    return [[(DIM, count_by_products(count))]] if count else []
 
 
 def tally(hunks: Iterable[str]) -> Line:
@@ -63,7 +70,9 @@ def body(diff: FileDiff) -> Iterator[Line]:
 
 def _headed(diffs: Iterable[FileDiff], restoring: bool) -> Iterator[Line]:
     for diff in diffs:
-        yield joined([[(BOLD, diff.path)], [_kind(diff.kind, restoring)], tally(diff.hunks)], (PLAIN, "  "))
+        name = f"{diff.renamed_from} → {diff.path}" if diff.renamed_from else diff.path
+        verb = _kind("renamed" if diff.renamed_from else diff.kind, restoring)
+        yield joined([[(BOLD, name)], [verb], tally(diff.hunks)], (PLAIN, "  "))
         yield from body(diff)
 
 

@@ -14,8 +14,9 @@ MOST_CHARACTERS = 6000  # of one reply
 
 
 def record_lines(step: StepRecord, width: int) -> list[Line]:
-    facts = steps.change_facts(step.changes, step.title)
-    states = {"undone": step.undone, "staged": step.staged, "can't be undone": bool(step.irreversible)}
+    facts = steps.change_facts(step.outline, step.title)
+    undone = "local changes undone" if step.irreversible else "undone"
+    states = {undone: step.undone, "staged": step.staged, "can't be undone": bool(step.irreversible)}
     facts += [[(WARN, state)] for state, holds in states.items() if holds]
     if step.outcome in steps.OUTCOME_WORDS:
         facts.append([(WARN, steps.OUTCOME_WORDS[step.outcome])])

@@ -1,7 +1,7 @@
 """How a step looks: one line, and under it as much of its diff or output as is worth a glance."""
 
-from unstep.core.changes import Changes
 from unstep.core.events import Category, StepFinished, StepStarted, Todo
+from unstep.core.outline import Outline, outline
 from unstep.core.reports import step_name
 from unstep.sessions.timeline import StepRecord
 from unstep.tui.diffs import body, change_parts, diff_lines, tally
@@ -54,10 +54,9 @@ def with_facts(head: Line, facts: list[Line], width: int) -> list[Line]:
     return [clip(head, width), *indented(flowed(facts, width - 4), 4)]
 
 
-def change_facts(changes: Changes, title: str) -> list[Line]:
-    if len(changes.files) == 1 and not changes.git and changes.paths[0] == title:
-        return [change_parts(changes)[0][:1]]
-    return change_parts(changes)
+def change_facts(changes: Outline, title: str) -> list[Line]:
+    parts = change_parts(changes)
+    return [parts[0][:1]] if len(parts) == 1 and changes.names == [title] else parts
 
 
 def step_lines(step: StepFinished, width: int) -> list[Line]:
@@ -66,7 +65,7 @@ def step_lines(step: StepFinished, width: int) -> list[Line]:
         facts.append([(WARN, OUTCOME_WORDS[step.outcome])])
     elif step.exit_status:
         facts.append([(BAD, f"exit {step.exit_status}")])
-    facts += change_facts(step.changes, step.title)
+    facts += change_facts(outline(step.changes), step.title)
     if is_edit(step):
         facts.append(tally(hunk for diff in step.diffs for hunk in diff.hunks))
     if step.seconds >= SLOW_SECONDS and step.outcome != "denied":

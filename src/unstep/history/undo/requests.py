@@ -171,13 +171,21 @@ class Requests:
             return self._reverse(last, RestoreRequest("redo", "redo", last.subject or steps))
         return self._reverse(last, RestoreRequest("redo", "reverse", f"the {last.action}"))
 
+    def turns_left_by_redo(self) -> int:
+        self._log.refresh()
+        last = self._timeline.redoable[-1] if self._timeline.redoable else None
+        return self._turns_after(last) if isinstance(last, RestoreEntry) and last.left is not None else 0
+
+    def _turns_after(self, restore: RestoreEntry) -> int:
+        return sum(turn.entry_id > restore.id for turn in self._log.turns())
+
     def _reverse(self, earlier: RestoreEntry, restore: RestoreRequest) -> RestoreRequest:
         before = self._timeline.reversals_before(earlier.id)
         restore.moves, restore.reverses = [span.reversed() for span in earlier.spans], earlier.id
         restore.reversals = {number: before[number] for number in earlier.reversals if number in before}
         if earlier.left is not None:
             restore.head, restore.conversation = earlier.left, "The conversation is back where it was."
-            if newer := sum(turn.entry_id > earlier.id for turn in self._log.turns()):
+            if newer := self._turns_after(earlier):
                 restore.conversation += f" It leaves {counted(newer, 'newer turn')} behind; /branches has them."
             restore.note = self._left_behind(earlier.id)
         return restore
@@ -187,7 +195,8 @@ class Requests:
         steps = {step.number for step in self._steps_from(entry_id)}
         restores = [restore for restore in self._timeline.restores if restore.id > entry_id]
         steps |= {n for restore in restores for n in restore.reversals if self._timeline.steps[n].entry_id < entry_id}
-        paths = sorted({path for number in steps - set(reverted) for path in self._timeline.steps[number].changed})
+        touched = [self._timeline.steps[number].outline for number in steps - set(reverted)]
+        paths = sorted({name for each in touched for name in each.names})
         return f"[Work that this conversation does not show has changed: {listed(paths, 30)}.]" if paths else ""
 
     def rewind(self, entry_id: int, *, code: bool, conversation: bool, exact: bool) -> RestoreRequest:

@@ -72,8 +72,7 @@ class RestorePlan:
     def as_applied(self, report: RestoreReport) -> RestoreReport:
         """A path that changed during the writes, or could not be written, has been skipped since the plan."""
         missed = [path for path in self.report().skipped if path not in report.skipped]
-        files = tuple(file for file in report.changes.files if file.path not in missed)
-        changes = report.changes.model_copy(update={"files": files})
+        changes = report.changes.where(lambda path: path not in missed)
         return report.model_copy(update={"applied": True, "changes": changes, "missed": tuple(missed)})
 
     def diffs(self) -> Iterator[FileDiff]:

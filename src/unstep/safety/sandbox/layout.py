@@ -41,6 +41,12 @@ def pinned(layout: Layout) -> list[str]:
     return [] if layout["/"] else sorted(folders, key=len)
 
 
+def project_folders(root: Path) -> list[str]:
+    """The project, and its git directories if they lie outside it."""
+    real = os.path.realpath(root)
+    return [real, *_git_folders(real)]
+
+
 def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True, fine: bool = True) -> Layout:
     """With `existing`, for backends that can name only what is there, missing caches are created or left out.
 
@@ -48,7 +54,7 @@ def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True,
     """
     root = os.path.realpath(policy.root)
     stage = os.path.realpath(policy.stage) if policy.stage else None
-    project = dict.fromkeys([root, *_git_folders(root)], policy.write_project and stage is None)
+    project = dict.fromkeys(project_folders(policy.root), policy.write_project and stage is None)
     if policy.approved:
         rules = {"/": True, **project}
     else:

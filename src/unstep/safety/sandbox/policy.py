@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from unstep.system.write_record import WriteRecord
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -17,6 +19,7 @@ class Policy:
     writable: tuple[Path, ...] = ()
     stage: Path | None = None  # review mode: writes go here, never to root
     approved: bool = False  # the user said yes: no limits, except that `stage` still stands in for root
+    record: WriteRecord | None = None  # where its writes are to be noted, if the sandbox can see them
 
     @property
     def offline(self) -> bool:

@@ -83,7 +83,9 @@ def _pickled(launch: Launch) -> bytes:
     argv = [os.fsencode(argument) for argument in launch.argv]
     env = {os.fsencode(name): os.fsencode(value) for name, value in launch.env.items()}
     return pickle.dumps(
-        SpawnRequest(argv, os.fsencode(launch.cwd), env, launch.pass_fds, launch.prepare, launch.background)
+        SpawnRequest(
+            argv, os.fsencode(launch.cwd), env, launch.pass_fds, launch.prepare, launch.background, launch.monitor
+        )
     )
 
 
@@ -103,7 +105,8 @@ class ProcessTree:
             self._reports, reports = _pipe(ours, theirs)
             self._output, output = _pipe(ours, theirs)
             request = theirs.enter_context(nameless_file(_pickled(launch)))
-            _spawner.send([request.fileno(), orders, reports, stdin.fileno(), output, *launch.pass_fds])
+            monitors = launch.monitor.descriptors if launch.monitor else ()
+            _spawner.send([request.fileno(), orders, reports, stdin.fileno(), output, *launch.pass_fds, *monitors])
             self._descriptors = ours.pop_all()
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._read_output, CHUNK)

@@ -15,9 +15,13 @@ import select
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+if TYPE_CHECKING:
+    from unstep.core.launch import Monitor
 
 assert sys.platform != "win32"
 
@@ -41,12 +45,14 @@ class SpawnRequest(NamedTuple):
     pass_fds: Sequence[int]
     prepare: Sequence[Callable[[], None]]
     background: bool
+    monitor: "Monitor | None"
 
 
 def serve(channel: socket.socket) -> None:
     """Start a command for each message, until the agent hangs up.
 
-    A message carries descriptors: the pickled request, an order pipe, a report pipe, input, output, then `pass_fds`.
+    A message carries descriptors: the pickled request, an order pipe, a report pipe, input, output, `pass_fds`,
+    then those of the monitor.
     The one order is a number of seconds, the grace between SIGTERM and SIGKILL; a closed pipe means the same.
     Reports are lines: `pid N`, `error TEXT`, and last `exit STATUS STRAGGLERS`.
     """
@@ -75,13 +81,18 @@ def _supervise(request: SpawnRequest, orders: int, reports: int, inherited: list
         if sys.platform == "linux":
             _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        inherited, monitors = inherited[: 2 + len(request.pass_fds)], inherited[2 + len(request.pass_fds) :]
+        ours, theirs = (end.detach() for end in socket.socketpair())
         leader = os.fork()
         if leader == 0:
-            os.close(orders)
-            _become(request, reports, inherited)
+            for descriptor in (orders, ours, *monitors):
+                os.close(descriptor)
+            _become(request, reports, theirs, inherited)
         _report(reports, f"pid {leader}")
-        for descriptor in inherited:
+        for descriptor in (theirs, *inherited):
             os.close(descriptor)
+        if request.monitor and (received := socket.recv_fds(socket.socket(fileno=ours), 1, 1)[1]):
+            threading.Thread(target=request.monitor.serve, args=(received[0], monitors), daemon=True).start()
         supervisor = Supervisor(leader)
         stragglers = supervisor.see_out(orders, request.background)
         _report(reports, f"exit {supervisor.status} {int(stragglers)}")
@@ -91,19 +102,22 @@ def _supervise(request: SpawnRequest, orders: int, reports: int, inherited: list
         os._exit(0)
 
 
-def _become(request: SpawnRequest, reports: int, inherited: list[int]) -> NoReturn:
+def _become(request: SpawnRequest, reports: int, supervisor: int, inherited: list[int]) -> NoReturn:
     try:
         os.setsid()  # no controlling terminal, so nothing can prompt on /dev/tty
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         targets = [0, 1, *request.pass_fds]
-        reports, *sources = (_move_above(max(2, *targets), descriptor) for descriptor in (reports, *inherited))
+        moved = (_move_above(max(2, *targets), descriptor) for descriptor in (reports, supervisor, *inherited))
+        reports, supervisor, *sources = moved
         for source, target in zip(sources, targets, strict=True):
             os.dup2(source, target)
         os.dup2(1, 2)
         for step in request.prepare:
             step()
         os.chdir(request.cwd)  # only now, since `prepare` may have mounted something over it
+        if request.monitor:
+            request.monitor.install(supervisor)
         os.execvpe(request.argv[0], list(request.argv), request.env)
     except Exception as error:
         name = getattr(error, "filename", None)

@@ -9,7 +9,7 @@ from unstep.commands import history as commands
 from unstep.core.changes import Diff
 from unstep.core.errors import NothingToDo
 from unstep.core.text import counted, first_line
-from unstep.tui.diffs import diff_lines
+from unstep.tui.diffs import by_product_lines, diff_lines
 from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, WARN, Line, clip, indented
 from unstep.tui.recap import record_lines
 from unstep.tui.steps import step_label
@@ -42,7 +42,9 @@ async def log(repl: Repl, given: Namespace) -> None:
 
 def show_diff(repl: Repl, diff: Diff, command: str) -> None:
     lines = diff_lines(diff.files, MOST_DIFF_LINES)
-    repl.terminal.print([*lines, *([(WARN, f"git: {phrase}")] for phrase in diff.git)])
+    repl.terminal.print(
+        [*lines, *([(WARN, f"git: {phrase}")] for phrase in diff.git), *by_product_lines(diff.by_products)]
+    )
     if len(lines) == MOST_DIFF_LINES:
         repl.terminal.say(f"… cut here. `agent {command}` prints all of it.", DIM)
 

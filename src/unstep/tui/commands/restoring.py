@@ -7,13 +7,15 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+from unstep.commands import history as commands
 from unstep.commands.history import PAST_A_CONFLICT, Restoring
 from unstep.core.changes import RestoreReport
 from unstep.core.errors import HELD_BACK
 from unstep.core.options import OnConflict
+from unstep.core.text import counted
 from unstep.tui.dialogs import Choice
 from unstep.tui.diffs import report_lines
-from unstep.tui.lines import DIM, WARN
+from unstep.tui.lines import BOLD, DIM, WARN
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -57,6 +59,14 @@ async def restore_by(command: Restoring, repl: Repl, given: Namespace) -> None:
         return command(repl.session.history, repl.session.workspace.cwd, again)
 
     await restore(repl, attempt, given.on_conflict, dry_run=given.dry_run)
+
+
+async def redo(repl: Repl, given: Namespace) -> None:
+    if not given.dry_run and (newer := repl.session.history.turns_left_by_redo()):
+        question = [(BOLD, f"This leaves {counted(newer, 'newer turn')} behind. Redo all the same?")]
+        if not await repl.terminal.confirm([question, [(DIM, "/branches leads back there.")]]):
+            return
+    await restore_by(commands.redo, repl, given)
 
 
 async def _attempt(repl: Repl, work: Awaitable[RestoreReport]) -> RestoreReport:

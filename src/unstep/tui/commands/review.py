@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from unstep.commands import history as commands
 from unstep.core.changes import FileDiff
 from unstep.core.errors import NothingToDo
-from unstep.core.text import counted
+from unstep.core.outline import outline
 from unstep.history.review import Selection, Staged
 from unstep.tui.commands.history import show_diff
 from unstep.tui.commands.restoring import restore, restore_by, show_report
-from unstep.tui.diffs import diff_lines, hunk_start, tally
+from unstep.tui.diffs import by_product_lines, diff_lines, hunk_start, tally
 from unstep.tui.lines import BOLD, DIM, WARN, Line, text_of
 from unstep.tui.picker import Option, Picker
 
@@ -43,7 +43,7 @@ async def review(repl: Repl, given: Namespace) -> None:
 
 
 async def _browse(repl: Repl) -> None:
-    staged = await repl.session.history.review.pending()
+    staged = await repl.session.history.review.pending(fold=True)
     if not staged.changes:
         hint = "" if repl.session.mode == "review" else "Work is staged in review mode: /mode review."
         raise NothingToDo(commands.NOTHING_STAGED, hint=hint)
@@ -60,20 +60,21 @@ async def _browse(repl: Repl) -> None:
         action = picker.shortcut or await _choose_action(repl, part)
         repl.terminal.keep_keys()
         await _act(repl, part, action)
-        staged = await repl.session.history.review.pending()
+        staged = await repl.session.history.review.pending(fold=True)
 
 
 def _picker(staged: Staged) -> Picker[StagedPart]:
     every = tally(hunk for diff in staged.diffs for hunk in diff.hunks)
+    changes = outline(staged.changes)
     whole = Option(
         StagedPart("all changes", None, staged.diffs),
         "All changes",
-        f"{counted(len(staged.diffs), 'file')} {text_of(every)}",
+        f"{changes.size} {text_of(every)}",
     )
     return Picker(
         "Review changes",
         [whole, *map(_file_option, staged.diffs)],
-        intro=[[(WARN, f"git: {phrase}")] for phrase in staged.changes.git],
+        intro=[[(WARN, f"git: {phrase}")] for phrase in changes.git] + by_product_lines(changes.by_products),
         preview=_preview,
         unfolds="hunks",
         shortcuts={APPLY: "apply", DISCARD: "discard"},
@@ -89,7 +90,9 @@ def _file_option(diff: FileDiff) -> Option[StagedPart]:
         )
         hunks.append(Option(part, label, text_of(tally([hunk]))))
     detail = f"{diff.kind} {text_of(tally(diff.hunks))}" + (f" · {len(hunks)} hunks" if hunks else "")
-    return Option(StagedPart(diff.path, {diff.path: None}, [diff]), diff.path, detail, hunks)
+    detail = f"renamed from {diff.renamed_from}" if diff.renamed_from else f"{detail} {diff.remark}".strip()
+    selection = dict.fromkeys([diff.path, diff.renamed_from or diff.path])
+    return Option(StagedPart(diff.path, selection, [diff]), diff.path, detail, hunks)
 
 
 async def _preview(part: StagedPart) -> list[Line]:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unstep.commands import history as commands
 from unstep.commands.grammar import REWIND
+from unstep.core.changes import Changes
 from unstep.core.errors import NothingToDo, SnapshotError
+from unstep.core.outline import Item, Outline, outline, work_paths
 from unstep.core.text import ago, counted, first_line, listed
 from unstep.history.history import Preview
 from unstep.sessions.log import TurnRecord
@@ -63,20 +65,22 @@ async def branches(repl: Repl, given: Namespace) -> None:
     await _Menu(repl, "Go back to the branch that ends with…", options).run()
 
 
-def _files(count: int) -> str:
-    return f"{counted(count, 'file')} changed" if count else "no changes"
+def _files(changes: Outline) -> str:
+    return (
+        f"{changes.size} changed" if changes.size else "only caches and logs" if changes.by_products else "no changes"
+    )
 
 
 def _turn_option(turn: TurnRecord, word: str) -> Option[Target]:
     steps = []
     for step in turn.steps:
         name = step_label(step.category, step.tool, step.title)
-        detail = "undone" if step.undone else _files(len(step.changed)) if step.changed else ""
+        detail = "undone" if step.undone else _files(step.outline) if step.spans else ""
         steps.append(
             Option(Target(step.entry_id, f"before step {step.number}", name), f"step {step.number}  {name}", detail)
         )
     title = first_line(turn.prompt, 200)
-    detail = f"{_files(len(turn.changed))} · {ago(time.time() - turn.time)}"
+    detail = f"{_files(turn.outline)} · {ago(time.time() - turn.time)}"
     target = Target(turn.entry_id, f"before turn {turn.number}", title)
     return Option(target, f"{word}{turn.number}  {title}", detail, steps, keywords=turn.prompt[:2000])
 
@@ -123,7 +127,7 @@ class _Menu:
         preview = await self._preview(target)
         if not _reverts(preview):
             return [[(DIM, "No code to restore.")]]
-        count = counted(len(preview.report.changes.files), "file")
+        count = outline(preview.report.changes).size or "only caches and logs"
         git = [[(WARN, f"git: {phrase}")] for phrase in preview.report.changes.git]
         summary = [[(DIM, f"Restoring the code would change {count}:")]] if preview.report.changes else []
         return [*summary, *_cautions(preview), *git, *diff_lines(preview.diffs, MOST_PREVIEW_LINES, restoring=True)]
@@ -161,8 +165,9 @@ class _Menu:
     async def _confirm(self, target: Target, action: str) -> str | None:
         self._announce_wait()
         preview = None if action == CONVERSATION else await self._preview(target)
-        paths = {*preview.report.changes.paths, *preview.report.conflicts} if preview else ()
-        files = counted(len(paths), "file") if paths else "No file"
+        changes = outline(preview.report.changes if preview else Changes())
+        conflicts = tuple(Item("changed", path) for path in preview.report.conflicts) if preview else ()
+        files = changes._replace(work=changes.work + conflicts, git=()).size or "No file"
         body: list[Line] = [
             [(BOLD, f"{action} to {target.where}?")],
             [(DIM, first_line(target.title))],
@@ -170,7 +175,7 @@ class _Menu:
         ]
         keys = dict(YES_OR_NO)
         if preview:
-            body += [*indented(change_parts(preview.report.changes, restoring=True)), *_cautions(preview)]
+            body += [*indented(change_parts(changes, restoring=True)), *_cautions(preview)]
             body += await self._own_changes(target, preview)
             keys["e"] = "yes, and revert my own changes too"
         return await self._repl.terminal.ask(Choice([*body, [(DIM, "/redo takes this back.")]], keys))
@@ -186,5 +191,5 @@ class _Menu:
 
     async def _own_changes(self, target: Target, preview: Preview) -> list[Line]:
         exact = await self._history.preview(target.entry_id, exact=True)
-        own = sorted({*exact.report.changes.paths} - {*preview.report.changes.paths} | {*preview.report.merged})
+        own = sorted({*work_paths(exact.report.changes)} - {*preview.report.changes.paths} | {*preview.report.merged})
         return [[(PLAIN, f"Your own changes stay: {listed(own)}")]] if own and not preview.report.conflicts else []

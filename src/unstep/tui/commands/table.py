@@ -13,7 +13,7 @@ from unstep.commands import history as commands
 from unstep.commands.grammar import Grammar, flag, number, optional, split_command, unknown_command
 from unstep.core.options import MODES
 from unstep.tui.commands import accounts, attempts, history, models, review, rewind, sessions, setup
-from unstep.tui.commands.restoring import restore_by
+from unstep.tui.commands.restoring import redo, restore_by
 from unstep.tui.lines import BOLD, table
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ _EFFORT = Grammar("effort", "Set how hard the model reasons", [optional("level",
 _JOBS = Grammar("jobs", "List background jobs, or stop one", [optional("job", type=number), flag("--stop")])
 COMMANDS = (
     Command(grammar.UNDO, partial(restore_by, commands.undo)),
-    Command(grammar.REDO, partial(restore_by, commands.redo)),
+    Command(grammar.REDO, redo),
     Command(grammar.REWIND, rewind.rewind, aliases=("/checkpoint",), menu=True),
     Command(grammar.LOG, history.log, anytime=True),
     Command(grammar.DIFF, history.diff, anytime=True),

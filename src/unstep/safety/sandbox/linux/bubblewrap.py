@@ -27,6 +27,7 @@ from unstep.safety.sandbox.linux.host import (
     confined_environment,
     is_harmless_socket,
     kernel_setting,
+    listener_for,
     trial,
 )
 from unstep.safety.sandbox.linux.network import PrivateNetwork
@@ -69,6 +70,7 @@ class Bubblewrap(Sandbox):
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
         launch = self._connected(policy, self._job_processes.follow(launch))
+        launch = replace(launch, monitor=listener_for(policy, launchers=not policy.unlimited))
         if policy.unlimited:
             return launch
         layout = layout_for(policy, launch.env)

@@ -3,31 +3,22 @@
 Landlock's own network rules know ports but not addresses, so they cannot tell a test's own server from any other.
 """
 
-import contextlib
 import errno
-import fcntl
-import functools
 import os
-import select
+import pickle
 import socket
-import struct
 import sys
 import threading
 import time
-from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from unstep.core.launch import Launch
 from unstep.safety.sandbox.job_processes import JobProcesses, descendants
-from unstep.safety.sandbox.linux import kernel
+from unstep.safety.sandbox.linux import listener
 from unstep.safety.sandbox.linux.host import is_harmless_socket
 from unstep.safety.sandbox.linux.sockets import TCP, UDP, listeners, named_sockets, sockets_of, unmapped
 
 assert sys.platform == "linux"
 
-NOTIF_RECV, NOTIF_SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
-NOTIFICATION, RESPONSE = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
-LONGEST_ADDRESS = 128
 TRUSTED_SECONDS = 1.0  # a test may connect to its own server thousands of times
 ALLOWED = 0
 
@@ -42,10 +33,10 @@ class Guard:
         self._thread = threading.Thread(target=self._serve, name="connection guard", daemon=True)
         self._thread.start()
 
-    def watch(self, launch: Launch) -> Launch:
-        channel = self._theirs.fileno()
-        hand_over = functools.partial(kernel.hand_over_connections, channel)
-        return replace(launch, pass_fds=(*launch.pass_fds, channel), prepare=(*launch.prepare, hand_over))
+    @property
+    def channel(self) -> int:
+        """Where listeners send their attempts."""
+        return self._theirs.fileno()
 
     def close(self) -> None:
         self._theirs.shutdown(socket.SHUT_RDWR)
@@ -54,42 +45,14 @@ class Guard:
         self._ours.close()
 
     def _serve(self) -> None:
-        supervisors: dict[int, int] = {}  # of each running step, by the descriptor of its filter
-        poll = select.poll()
-        poll.register(self._ours, select.POLLIN)
-        while True:
-            for descriptor, events in poll.poll():
-                if descriptor == self._ours.fileno():
-                    pid, filters, _, _ = socket.recv_fds(self._ours, 4, 1)
-                    if not pid:
-                        for remaining in supervisors:
-                            os.close(remaining)
-                        return
-                    for received in filters:
-                        os.set_inheritable(received, False)
-                        supervisors[received] = struct.unpack("i", pid)[0]
-                        poll.register(received, select.POLLIN)
-                elif events & select.POLLIN:
-                    with contextlib.suppress(OSError):  # the caller has gone
-                        self._answer(descriptor, supervisors[descriptor])
-                else:
-                    poll.unregister(descriptor)
-                    os.close(descriptor)
-                    del supervisors[descriptor]
-
-    def _answer(self, descriptor: int, supervisor: int) -> None:
-        notification = bytearray(NOTIFICATION.size)
-        fcntl.ioctl(descriptor, NOTIF_RECV, notification)
-        call, pid, _, number, _, _, *arguments = NOTIFICATION.unpack(notification)
-        connects = kernel.PROCESSOR and number == kernel.PROCESSOR.connect
-        pointer, length = arguments[1:3] if connects else arguments[4:6]
-        try:
-            with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-                address = os.pread(memory.fileno(), min(length & 0xFFFFFFFF, LONGEST_ADDRESS), pointer)
-            refusal = self._verdict(address, pid, supervisor)
-        except Exception:  # an unanswered call would hang the step
-            refusal = errno.EPERM
-        fcntl.ioctl(descriptor, NOTIF_SEND, RESPONSE.pack(call, 0, -refusal, 0 if refusal else CONTINUE))
+        while (received := socket.recv_fds(self._ours, 4096, 1, socket.MSG_CMSG_CLOEXEC))[0]:
+            attempt, (notifications,) = pickle.loads(received[0]), received[1]
+            try:
+                refusal = self._verdict(attempt.address, attempt.pid, attempt.supervisor)
+            except Exception:  # an unanswered call would hang the step
+                refusal = errno.EPERM
+            listener.answer(notifications, attempt.call, refusal)
+            os.close(notifications)
 
     def _verdict(self, address: bytes, pid: int, supervisor: int) -> int:
         """The error that the call gets, or ALLOWED. The errors are those of an empty network."""
@@ -106,7 +69,7 @@ class Guard:
         now = time.monotonic()
         if self._trusted_until.get(port, 0) > now:
             return True
-        waiting = {listener.inode for listener in listeners(TCP) + listeners(UDP) if listener.port == port}
+        waiting = {each.inode for each in listeners(TCP) + listeners(UDP) if each.port == port}
         if waiting:
             if not waiting <= self._own_sockets(supervisor):
                 return False

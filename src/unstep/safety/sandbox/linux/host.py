@@ -7,6 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from unstep.safety.sandbox.layout import project_folders
+from unstep.safety.sandbox.linux.listener import Listener
 from unstep.safety.sandbox.policy import Policy
 
 PROBE_SECONDS = 10
@@ -41,9 +43,17 @@ def confined_environment(policy: Policy, env: Mapping[str, str], *, mounts: bool
     return result
 
 
+def listener_for(policy: Policy, channel: int | None = None, *, launchers: int = 0) -> Listener | None:
+    if policy.record is None and channel is None:
+        return None
+    roots = [*project_folders(policy.root), *([os.path.realpath(policy.stage)] if policy.stage else [])]
+    channels = () if channel is None else (channel,)
+    return Listener(policy.record, roots, channels, launchers=launchers, confined=not policy.unlimited)
+
+
 def kernel_program(call: str) -> list[str]:
-    """A command that makes one call in the `kernel` module, and starts quickly."""
-    code = f"import sys; sys.path.append(sys.argv[1]); from {__package__} import kernel; kernel.{call}"
+    """A command that makes calls in the `kernel` and `seccomp` modules, and starts quickly."""
+    code = f"import sys; sys.path.append(sys.argv[1]); from {__package__} import kernel, seccomp; {call}"
     return [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[4])]
 
 

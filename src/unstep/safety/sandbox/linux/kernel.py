@@ -5,21 +5,19 @@ Runs in processes that have no site-packages, so it imports only the standard li
 
 import contextlib
 import ctypes
-import errno
 import os
 import socket
 import stat
 import struct
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 assert sys.platform == "linux"
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 # Calls that were added after Linux 5.0 have one number on every processor.
-IO_URING_SETUP, OPEN_TREE, MOVE_MOUNT, MOUNT_SETATTR = 425, 428, 429, 442
+OPEN_TREE, MOVE_MOUNT, MOUNT_SETATTR = 428, 429, 442
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
@@ -48,23 +46,7 @@ KEPT_CAPABILITIES = {
 CAP_SYS_ADMIN = 21
 
 
-class Processor(NamedTuple):
-    """One architecture's system call numbers."""
-
-    audit_arch: int
-    seccomp: int
-    connect: int
-    sendto: int
-
-
-PROCESSOR = {
-    "x86_64": Processor(0xC000003E, 317, 42, 44),
-    "aarch64": Processor(0xC00000B7, 277, 203, 206),
-    "riscv64": Processor(0xC00000F3, 277, 203, 206),
-}.get(os.uname().machine)
-
-
-def _call(function: str, *arguments: int | bytes | None) -> int:
+def call(function: str, *arguments: int | bytes | None) -> int:
     wide = (ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments)
     result: int = getattr(_libc, function)(*wide)
     if result < 0:
@@ -77,7 +59,7 @@ def _call(function: str, *arguments: int | bytes | None) -> int:
 def landlock_abi() -> int:
     """0 where Landlock is missing or switched off."""
     try:
-        return _call("syscall", LANDLOCK_CREATE_RULESET, None, 0, 1)
+        return call("syscall", LANDLOCK_CREATE_RULESET, None, 0, 1)
     except OSError:
         return 0
 
@@ -91,52 +73,56 @@ def is_administrator() -> bool:
 
 def join_namespaces(descriptors: Iterable[int]) -> None:
     for descriptor in descriptors:
-        _call("setns", descriptor, 0)
+        call("setns", descriptor, 0)
         os.close(descriptor)
 
 
 def cover_sockets(paths: Collection[str]) -> None:
     """Mount an ordinary device over each. bubblewrap could, but slowly, and it fails on a socket that has just gone."""
     if paths:
-        _call("unshare", CLONE_NEWNS)
+        call("unshare", CLONE_NEWNS)
         _keep_mounts_from_host()
     for path in paths:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            _call("mount", b"/dev/null", os.fsencode(path), None, MS_BIND, None)
+            call("mount", b"/dev/null", os.fsencode(path), None, MS_BIND, None)
 
 
 def _keep_mounts_from_host() -> None:
-    _call("mount", None, b"/", None, MS_REC | MS_SLAVE, None)
+    call("mount", None, b"/", None, MS_REC | MS_SLAVE, None)
 
 
 def mount_layout(layout: Mapping[str, bool], pinned: Iterable[str] = ()) -> None:
     """In a mount namespace of its own, make read-only all that the layout does not call writable."""
     if is_administrator():
-        _call("unshare", CLONE_NEWNS)
+        call("unshare", CLONE_NEWNS)
     else:
         user, group = os.geteuid(), os.getegid()
-        _call("unshare", CLONE_NEWUSER | CLONE_NEWNS)
+        call("unshare", CLONE_NEWUSER | CLONE_NEWNS)
         for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
     _keep_mounts_from_host()
     # Copies are taken before anything turns read-only, so the writable ones keep the flags that they had.
     flags = OPEN_TREE_CLONE | AT_RECURSIVE | os.O_CLOEXEC
-    trees = {path: _call("syscall", OPEN_TREE, AT_FDCWD, os.fsencode(path), flags) for path in layout if path != "/"}
+    trees = {path: call("syscall", OPEN_TREE, AT_FDCWD, os.fsencode(path), flags) for path in layout if path != "/"}
     for path in pinned:  # hidden by the mounts that follow, but a mount point still, and so not to be renamed
-        _call("mount", os.fsencode(path), os.fsencode(path), None, MS_BIND | MS_REC, None)
+        call("mount", os.fsencode(path), os.fsencode(path), None, MS_BIND | MS_REC, None)
     if not layout["/"]:
         _make_read_only(AT_FDCWD, b"/")
     for path, tree in trees.items():
         if not layout[path]:
             _make_read_only(tree, b"")
-        _call("syscall", MOVE_MOUNT, tree, b"", AT_FDCWD, os.fsencode(path), MOVE_MOUNT_F_EMPTY_PATH)
+        call("syscall", MOVE_MOUNT, tree, b"", AT_FDCWD, os.fsencode(path), MOVE_MOUNT_F_EMPTY_PATH)
         os.close(tree)
 
 
 def _make_read_only(descriptor: int, path: bytes) -> None:
     change = struct.pack("4Q", MOUNT_ATTR_RDONLY, 0, 0, 0)
-    _call("syscall", MOUNT_SETATTR, descriptor, path, AT_RECURSIVE | AT_EMPTY_PATH, change, len(change))
+    call("syscall", MOUNT_SETATTR, descriptor, path, AT_RECURSIVE | AT_EMPTY_PATH, change, len(change))
+
+
+def forgo_privileges() -> None:
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
 
 
 def drop_capabilities() -> None:
@@ -153,12 +139,12 @@ def restrict(abi: int, writable: Sequence[str] | None, *, signals: bool, connect
     network = CONNECT_TCP if connections and abi >= TCP_ABI else 0
     scopes = (SCOPE_SIGNALS if signals else 0) | (SCOPE_ABSTRACT_SOCKETS if connections else 0)
     handled = struct.pack("3Q", 0 if writable is None else rights, network, scopes if abi >= SCOPE_ABI else 0)
-    ruleset = _call("syscall", LANDLOCK_CREATE_RULESET, handled, len(handled), 0)
+    ruleset = call("syscall", LANDLOCK_CREATE_RULESET, handled, len(handled), 0)
     for path in writable or ():
         with contextlib.suppress(FileNotFoundError, PermissionError, NotADirectoryError):
             _allow(ruleset, path, rights & ~MAKE_DEVICES)
-    _call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    forgo_privileges()
+    call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 
@@ -167,59 +153,16 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
     try:
         if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
             rights &= WRITE_FILE | TRUNCATE
-        _call("syscall", LANDLOCK_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
+        call("syscall", LANDLOCK_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
     finally:
         os.close(descriptor)
 
 
-def hand_over_connections(channel: int) -> None:
-    """From now on each connection waits for a verdict from whoever reads `channel`."""
-    with socket.socket(fileno=channel) as guard:
-        listener = _filter_connections()
-        socket.send_fds(guard, [struct.pack("i", os.getppid())], [listener])
-        os.close(listener)
-
-
-def _filter_connections() -> int:
-    if PROCESSOR is None:
-        raise OSError(errno.ENOSYS, "no system call numbers are known for this processor")
-    load, equals, answer = 0x20, 0x15, 0x06
-    allow, ask, missing = 0x7FFF0000, 0x7FC00000, 0x00050000 | errno.ENOSYS
-    number, arch, fifth_argument = 0, 4, 48  # offsets in struct seccomp_data
-    program = [  # operation, instructions to skip if equal, and if not, operand
-        (load, 0, 0, arch),
-        (equals, 0, 8, PROCESSOR.audit_arch),
-        (load, 0, 0, number),
-        (equals, 8, 0, IO_URING_SETUP),  # it could connect unseen; programs fall back on plain calls
-        (equals, 6, 0, PROCESSOR.connect),
-        (equals, 0, 4, PROCESSOR.sendto),
-        (load, 0, 0, fifth_argument),  # a sendto with no address is a plain send
-        (equals, 0, 3, 0),
-        (load, 0, 0, fifth_argument + 4),
-        (equals, 0, 1, 0),
-        (answer, 0, 0, allow),
-        (answer, 0, 0, ask),
-        (answer, 0, 0, missing),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
-    set_filter, keep_speculation, new_listener, wait_killable = 1, 4, 8, 32
-    flags = keep_speculation | new_listener
-    _call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    try:
-        return _call("syscall", PROCESSOR.seccomp, set_filter, flags | wait_killable, header)
-    except OSError:  # before Linux 5.19
-        return _call("syscall", PROCESSOR.seccomp, set_filter, flags, header)
-
-
 def probe() -> None:
-    """Name, on standard output, the aids that work here. The process is good for nothing else afterwards."""
+    """Say on standard output if mounts can be made here. The process is good for nothing else afterwards."""
     with contextlib.suppress(OSError):
         mount_layout({"/": False, "/dev": True})
         os.write(1, b"mounts ")
-    with contextlib.suppress(OSError):
-        _filter_connections()
-        os.write(1, b"filter ")
 
 
 def lend_network() -> None:

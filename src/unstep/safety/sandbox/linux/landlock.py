@@ -18,7 +18,14 @@ from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.guard import Guard
-from unstep.safety.sandbox.linux.host import accelerators, confined_environment, kernel_program, kernel_setting, trial
+from unstep.safety.sandbox.linux.host import (
+    accelerators,
+    confined_environment,
+    kernel_program,
+    kernel_setting,
+    listener_for,
+    trial,
+)
 from unstep.safety.sandbox.linux.sockets import JobSockets, listeners
 from unstep.safety.sandbox.policy import DENIED, READ_ONLY, Policy
 
@@ -27,7 +34,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 
 def working_aids() -> set[str]:
     """Of "mounts" and "filter", those that work here. Containers and Ubuntu's AppArmor rules often forbid mounts."""
-    aids = set(trial(kernel_program("probe()")).stdout.split())
+    aids = set(trial(kernel_program("kernel.probe(); seccomp.probe()")).stdout.split())
     if kernel_setting("yama/ptrace_scope") >= 2:  # the guard could not read addresses
         aids.discard("filter")
     return aids
@@ -65,6 +72,7 @@ class Landlock(Sandbox):
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
         launch = self._job_processes.follow(launch)
+        launch = replace(launch, monitor=listener_for(policy, self._guard_channel(policy)))
         if policy.unlimited:
             return launch
         steps: list[Callable[[], None]] = []
@@ -83,13 +91,14 @@ class Landlock(Sandbox):
         if not (policy.approved and self._mounts):
             limits = {"signals": not policy.approved, "connections": policy.offline and not self._filter}
             steps.append(functools.partial(kernel.restrict, self._abi, [*writable, *self._devices], **limits))
-        launch = replace(launch, env=env, prepare=(*launch.prepare, *steps))
-        return self._guarded(launch) if policy.offline and self._filter else launch
+        return replace(launch, env=env, prepare=(*launch.prepare, *steps))
 
-    def _guarded(self, launch: Launch) -> Launch:
+    def _guard_channel(self, policy: Policy) -> int | None:
+        if not (policy.offline and self._filter):
+            return None
         with self._lock:
             self._guard = self._guard or Guard(self._job_processes)
-            return self._guard.watch(launch)
+            return self._guard.channel
 
     def _weaknesses(self) -> str:
         weak = []

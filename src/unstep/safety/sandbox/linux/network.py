@@ -32,7 +32,7 @@ class PrivateNetwork:
         self._channel.settimeout(PATIENCE_SECONDS)
         with theirs:
             self._holder = subprocess.Popen(
-                [*bubblewrap, "--dev-bind", "/", "/", "--unshare-net", "--", *kernel_program("lend_network()")],
+                [*bubblewrap, "--dev-bind", "/", "/", "--unshare-net", "--", *kernel_program("kernel.lend_network()")],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -62,7 +62,7 @@ class PrivateNetwork:
         return replace(launch, pass_fds=(*launch.pass_fds, *self._namespaces), prepare=(*launch.prepare, enter))
 
     def can_be_joined(self) -> bool:
-        program = kernel_program(f"join_namespaces({self._namespaces}); kernel.cover_sockets(['/'])")
+        program = kernel_program(f"kernel.join_namespaces({self._namespaces}); kernel.cover_sockets(['/'])")
         return trial(program, self._namespaces).returncode == 0
 
     def listeners(self) -> list[ListeningSocket]:

@@ -1,0 +1,74 @@
+"""The file in which one step's writes are noted, each before it happens. Imports only the standard library.
+
+It only ever excuses paths, so any doubt about it is settled by removing it.
+"""
+
+import os
+import stat
+import unicodedata
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+PATH, TREE, INODE = b"=", b"/", b"#"  # a note's first byte
+
+
+@cache
+def _header() -> bytes:
+    """Notes are not synced, so after a power cut some may be missing. Such a record has another boot's id."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb") as file:
+        return b"writes 1 " + file.read().strip()
+    return b"writes 1"
+
+
+def folded(path: str) -> str:
+    """Spellings that some file system takes for one name count as one, so that none escapes the record."""
+    return (path if path.isascii() else unicodedata.normalize("NFC", path)).casefold().replace(os.sep, "/")
+
+
+def notes_for(kind: bytes, path: bytes, info: os.stat_result | None) -> list[bytes]:
+    """A file with several names changes under all of them."""
+    shared = info is not None and info.st_nlink > 1 and not stat.S_ISDIR(info.st_mode)
+    return [kind + path, b"%b%d" % (INODE, info.st_ino)] if info and shared else [kind + path]
+
+
+class Writes(NamedTuple):
+    """What a record holds. Paths are absolute and folded."""
+
+    paths: frozenset[str]
+    trees: frozenset[str]  # renamed, with all that is below them
+    inodes: frozenset[str]
+
+
+class WriteRecord(NamedTuple):
+    """One such file."""
+
+    path: str
+
+    def start(self, *files: str) -> None:
+        """With the files that the step is known to write."""
+        notes = [_header()]
+        for file in files:
+            notes += notes_for(PATH, os.fsencode(file), os.stat(file) if os.path.exists(file) else None)
+        try:
+            os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
+            with open(self.path, "wb") as record:
+                record.write(b"\0".join([*notes, b""]))
+        except OSError:
+            self.discard()
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            os.unlink(self.path)
+
+    def read(self) -> Writes | None:
+        """None unless it can be trusted."""
+        try:
+            with open(self.path, "rb") as record:
+                *notes, _ = record.read().split(b"\0")  # the last is empty, or its write has yet to be let through
+        except OSError:
+            return None
+        if notes[:1] != [_header()]:
+            return None
+        kinds = (PATH, TREE, INODE)
+        return Writes(*(frozenset(folded(os.fsdecode(n[1:])) for n in notes if n[:1] == kind) for kind in kinds))
