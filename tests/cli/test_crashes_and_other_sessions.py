@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.model import bash, call
 from tests.support.waiting import wait_for, wait_until
-from unstep.history.recorder import MARGIN_SECONDS
+from unstep.history.credit import MARGIN_SECONDS
 
 # Runs `agent`, and kills it at the nth time that it changes anything on disk.
 DYING = """

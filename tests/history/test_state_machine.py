@@ -1,12 +1,15 @@
 """Random steps, user edits, undo, redo and rewind, against an oracle made of plain copies of the tree.
 
 The oracle knows nothing of merging. Files hold one line, so that two changes to one path always conflict.
+A second writer works during some steps; undo must remove all of the step's changes and none of that writer's.
 UNSTEP_TEST_EXAMPLES sets the length of a longer run.
 """
 
 import asyncio
 import os
+import re
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,20 +18,23 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
+from tests.support.model import bash
 from tests.support.project import ScratchProject
+from tests.support.waiting import Gates
 from unstep.core.errors import NothingToDo
 
-PATHS = st.sampled_from(["a", "b", ".env", "d/a", "d/e/f", "build/x", "d/a b"])
+PATHS = st.sampled_from(["a", "b", ".env", "d/a", "d/e/f", "x/y", "d/a b"])
 COMMANDS = st.one_of(
     st.builds("mkdir -p \"$(dirname '{0}')\"; rm -f '{0}'; echo {{n}} > '{0}'".format, PATHS),
     st.builds("[ ! -f '{0}' ] || [ -L '{0}' ] || echo {{n}} > '{0}'".format, PATHS),
-    st.builds("rm -rf '{}'".format, PATHS | st.sampled_from(["d", "build", "src"])),
+    st.builds("rm -rf '{}'".format, PATHS | st.sampled_from(["d", "x", "src"])),
     st.builds("mkdir -p \"$(dirname '{1}')\"; mv '{0}' '{1}'".format, PATHS, PATHS),
     st.builds("mkdir -p \"$(dirname '{0}')\"; ln -sfn missing-{{n}} '{0}'".format, PATHS),
     st.builds(
         "[ ! -f '{0}' ] || {{{{ echo {{n}} > '{0}'; chmod {1} '{0}'; }}}}".format, PATHS, st.sampled_from([600, 755])
     ),
 )
+OTHERS = st.lists(st.tuples(PATHS, st.booleans()), max_size=3)  # what a second writer writes, or else removes
 
 
 def files(tree):
@@ -61,7 +67,7 @@ class Machine(RuleBasedStateMachine):
         self.redoable = []  # (tree before, tree after, steps applied before, steps applied after)
 
     async def open(self, session):
-        return await self.project.start(session=session)
+        return await self.project.start(session=session, model="scripted", base_url=self.project.model.url)
 
     def fill(self, commands):
         self.counter += 1
@@ -79,6 +85,36 @@ class Machine(RuleBasedStateMachine):
         if event.changed:
             self.steps[event.step] = (before, after)
             self.applied = self.applied | {event.step}
+
+    @precondition(lambda self: sys.platform == "linux")
+    @rule(commands=st.lists(COMMANDS, min_size=1, max_size=3), first=OTHERS, then=OTHERS)
+    def step_beside_another_writer(self, commands, first, then):
+        self.turns.append((self.project.tree(), set(self.applied)))
+        number, before, after = self.loop.run(self.interleave(self.fill(commands), first, then))
+        changed = {*self.session.history.step(number).changed}
+        own = {path for path in files(before) | files(after) if before.get(path) != after.get(path)}
+        assert own <= changed <= {path for path in before | after if before.get(path) != after.get(path)}
+        if changed:
+            self.steps[number] = (before, after)
+            self.applied = self.applied | {number}
+
+    async def interleave(self, script, first, then):
+        """Returns the step's number, and the trees just before and just after its own commands."""
+        gates = Gates()
+        named = re.findall("'(.*?)'", script)
+        turn = asyncio.create_task(self.project.turn(self.session, bash(f"{gates.wait(0)}\n{script}\n{gates.wait(1)}")))
+        trees = []
+        for gate, writes in enumerate((first, then)):
+            await gates.reached(gate)
+            trees += [self.project.tree()] * gate
+            for path, write in writes:  # a path that both write is the step's, so these keep clear of its paths
+                if not any(f"{a}/".startswith(f"{b}/") for own in named for a, b in ((path, own), (own, path))):
+                    made = f"mkdir -p \"$(dirname '{path}')\"; echo {{n}} > '{path}'" * write
+                    self.project.sh("set +e\n" + self.fill([f"rm -rf '{path}'", made]))
+            trees += [self.project.tree()] * (not gate)
+            gates.open(gate)
+        await turn
+        return self.session.log.timeline.last_step, *trees
 
     @rule(command=COMMANDS)
     def user_edit(self, command):

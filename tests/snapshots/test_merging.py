@@ -112,7 +112,7 @@ def test_some_paths_of_a_step_go_back(project):
 
 def test_a_file_edited_between_plan_and_apply_is_not_overwritten(project):
     bench = project()
-    plan = bench.plan(bench.step("echo s > plain.txt; rm numbers.txt"), on_conflict="force")
+    plan = bench.plan(bench.step("echo s > plain.txt; rm numbers.txt"))
     bench.sh("echo late > plain.txt")
     with pytest.raises(SnapshotError, match=r"plain\.txt changed"):
         bench.worktree.apply(plan, "")

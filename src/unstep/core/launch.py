@@ -1,7 +1,9 @@
 """The seam between a tool that starts a process and the sandbox that confines it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +22,27 @@ class Monitor(Protocol):
         """Runs in a thread of the supervisor."""
 
 
+class Waits:
+    """Time in which a command was kept from working, and which does not count toward its timeout."""
+
+    def __init__(self) -> None:
+        self._over = 0.0
+        self._began: list[float] = []  # overlapping waits count once
+
+    @property
+    def seconds(self) -> float:
+        return self._over + (time.monotonic() - self._began[0] if self._began else 0.0)
+
+    @contextmanager
+    def excused(self) -> Iterator[None]:
+        self._began.append(time.monotonic())
+        try:
+            yield
+        finally:
+            began = self._began.pop()
+            self._over += 0.0 if self._began else time.monotonic() - began
+
+
 @dataclass(frozen=True)
 class Launch:
     """A process to start."""
@@ -32,6 +55,7 @@ class Launch:
     copy: Path | None = None  # a past tree that stands in for the project, as for bisect
     prepare: tuple[Callable[[], None], ...] = ()  # picklable; they run in the new process just before its program
     monitor: Monitor | None = None
+    waits: Waits = field(default_factory=Waits, compare=False)
 
 
 Confine = Callable[[Launch], Launch]

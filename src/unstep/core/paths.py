@@ -42,6 +42,9 @@ class PathSet:
     def __bool__(self) -> bool:
         return bool(self._paths)
 
+    def __contains__(self, path: str) -> bool:
+        return path in self._paths
+
     def holds(self, path: str) -> bool:
         return bool(self._paths) and is_within(path, self._paths)
 

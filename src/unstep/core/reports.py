@@ -88,6 +88,8 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
 
 def _headline(report: RestoreReport) -> str:
     subject = one_line(report.subject)
+    if report.local_only and not report.changes:
+        return f"There is nothing here to take back of {subject}"
     if report.local_only:
         return f"{'Took' if report.applied else 'Would take'} back only the local changes of {subject}"
     return f"{_DONE[report.kind]} {subject}" if report.applied else f"Would {one_line(report.action)}"

@@ -131,17 +131,20 @@ class History:
 
     async def preview(self, entry_id: int, exact: bool = False) -> Preview:
         async with self.lock.local:
+            await self.recorder.jobs.catch_up()
             restore = self._requests.rewind_code(entry_id, exact)
             plan = await self._restorer.plan(restore.moves, "stop")
             diffs = await asyncio.to_thread(lambda: list(islice(plan.diffs(), PREVIEWED_FILES)))
         return Preview(self._annotated(plan.report(restore.kind, restore.subject), restore), diffs)
 
     def _annotated(self, report: RestoreReport, restore: RestoreRequest) -> RestoreReport:
-        warnings = list(self._still_writing()) if restore.moves else []
+        warnings = [*(self._still_writing() if restore.moves else ()), *restore.warnings]
+        taken = [self.step(n) for n, state in restore.reversals.items() if state.whole or state.paths]
+        taken = taken if restore.kind in ("undo", "rewind") and not restore.exact else []
         if restore.moves and all(move.place == STAGE for move in restore.moves):
             warnings.append("only the staged copy is affected; review shows what now waits to be applied")
-        elif restore.moves and not (report.changes or report.skipped or report.held_back):
-            warnings.append("the files were already that way, so none changed")
+        elif restore.moves and not (report.changes or report.skipped or report.held_back or restore.local_only):
+            warnings.append("no file had to change")
         again = [str(n) for n, state in restore.reversals.items() if not state.whole and self.step(n).undone]
         if again and restore.command == "rewind":
             warnings.append(f"it repeats what had not been undone by then: step {listed(again)}")
@@ -149,12 +152,16 @@ class History:
             warnings += [
                 f"{step.name} started a job; what it wrote between steps goes only with `rewind --exact`"
                 for step in restore.crossed
-                if step.starts_job
+                if step.has_unseen_job
             ]
+        changed = {*report.changes.paths}  # a job's work, which goes back with its own step
         known = {
             "steps": tuple(restore.reversals),
             "irreversible": lasting(restore.crossed),
             "warnings": tuple(warnings),
+            "meanwhile": tuple(dict.fromkeys(name for step in taken for name in step.meanwhile if name not in changed)),
+            "unrecorded": tuple(step.number for step in taken if not step.recorded and step.category != "review"),
+            "local_only": restore.local_only,
             "conversation": restore.conversation,
             "prompt": restore.prompt,
         }

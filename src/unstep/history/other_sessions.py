@@ -55,6 +55,7 @@ class Claim(NamedTuple):
     began: float
     ended: float
     span: Span
+    exact: bool = True  # it holds that session's own writes, and not all that changed in that time
 
 
 def unclaimed(span: Span, began: float, claims: Sequence[Claim]) -> Iterator[Span]:
@@ -80,8 +81,9 @@ class Claims:
         except OSError:
             return 0
 
-    def add(self, spans: Sequence[Span], began: float) -> None:
-        claims = [(began, time.time(), span.model_dump()) for span in spans if span.place.kind != "outside"]
+    def add(self, spans: Sequence[Span], began: float, *, exact: bool = True) -> None:
+        kept = (span.model_dump() | {"exact": exact} for span in spans if span.place.kind != "outside")
+        claims = [(began, time.time(), span) for span in kept]
         if claims:
             with suppress(OSError), self._path.open("a") as file:
                 file.write("".join(json.dumps(claim) + "\n" for claim in claims))
@@ -92,7 +94,8 @@ class Claims:
             with suppress(OSError, ValueError), self._path.open("rb") as file:
                 file.seek(position)
                 for began, ended, span in map(json.loads, file):
-                    claims.append(Claim(began, ended, Span.model_validate(span)))
+                    exact = span.pop("exact", False)
+                    claims.append(Claim(began, ended, Span.model_validate(span), exact))
         return claims
 
     def forget(self) -> None:

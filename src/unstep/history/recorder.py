@@ -1,23 +1,23 @@
 """Puts a step into history: a snapshot and a log entry on each side of it."""
 
 import asyncio
-import sys
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 from unstep.core.changes import Changes
 from unstep.core.errors import SessionError, SnapshotError
 from unstep.core.events import Emit, Noticed, StepOutcome
-from unstep.history.other_sessions import Claims, unclaimed
+from unstep.history.credit import Credit, changed_before, credit, ends
+from unstep.history.job_writes import JobWrites, record_of
+from unstep.history.other_sessions import Claim, Claims, unclaimed
 from unstep.history.project import Project
-from unstep.history.snapshotter import Snapshotter, combined, named_in_full
+from unstep.history.snapshotter import Snapshotter
 from unstep.sessions.entries import ChangedPaths, Place, PromptEntry, Span, StepEndEntry, StepStartEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, last_heartbeat
 from unstep.sessions.timeline import StepRecord
-
-MARGIN_SECONDS = 1.5  # after a crash: for the heartbeat's period, and for the step's processes to be ended
+from unstep.system.write_record import WriteRecord, Writes
 
 
 class Recorder:
@@ -27,7 +27,10 @@ class Recorder:
         self._project, self._log, self._snapshotter, self._emit = project, log, snapshotter, emit
         self._claims = Claims(project.folder)
         self._lock: SessionLock | None = None
+        self.jobs = JobWrites(project, log, snapshotter)
+        self.following = 0  # how many jobs of this process are running
         self._numbered = 0
+        self._pauses: dict[int, list[Claim]] = {}
         self._unseen: dict[int, float] = {}  # when steps ended whose closing snapshot failed
         self._running: dict[int, int] = {}  # each step of this process's, and where the claims stood when it began
 
@@ -44,12 +47,12 @@ class Recorder:
                     hint="Carry on there, or add --fork to work on a copy.",
                 )
             self._lock = lock
-            lock.beat_while(lambda: bool(self._running))
+            lock.beat_while(lambda: bool(self._running or self.following))
             self._log.refresh()
 
     def disown(self) -> None:
         if self._lock:
-            self._lock.release(finished=not self._log.timeline.open_steps)
+            self._lock.release(finished=not (self._log.timeline.open_steps or self.jobs.steps()))
             self._lock = None
 
     @property
@@ -63,7 +66,10 @@ class Recorder:
             if await self.end(number, "interrupted", died=self._last_seen_running(self._log.timeline.steps[number])):
                 text = f"Step {number} of session {self._log.id} was cut off. What it changed can be undone."
                 self._emit(Noticed(text=text))
-        return self._log.timeline.open_steps <= self._running.keys()
+        with suppress(SnapshotError):
+            heartbeat = None if self.following else last_heartbeat(self._project.sessions_folder, self._log.id)
+            await self.jobs.catch_up(died=heartbeat)
+        return self._log.timeline.open_steps <= self._running.keys() and bool(self.following or not self.jobs.steps())
 
     def _last_seen_running(self, step: StepRecord) -> float:
         if step.category == "review":  # recovery has only just finished its writes
@@ -90,20 +96,42 @@ class Recorder:
         self._running[step.step] = self._claims.position()
         self._log.append(step)
 
+    def record(self, step: int) -> WriteRecord:
+        return record_of(self._log, step)
+
+    @contextmanager
+    def paused(self, number: int) -> Iterator[None]:
+        """What changes meanwhile is not this step's. It blocks, so that a signal handler can use it."""
+        began, spans = time.time(), []
+        with suppress(SnapshotError):
+            places = [span.place for span in self._log.timeline.steps[number].began]
+            spans = [(place, self._snapshotter.worktree(place).capture()) for place in places]
+        yield
+        resumed = time.time()
+        with suppress(SnapshotError):
+            for place, before in spans:
+                worktree = self._snapshotter.worktree(place)
+                span = Span(place=place, before=before, after=worktree.capture())
+                # The terminal wakes a command of the user's together with us, so that may be writing again already.
+                early = changed_before(self._project, worktree.root, span, resumed)
+                self._pauses.setdefault(number, []).append(Claim(began, resumed, early))
+
     async def end(self, number: int, outcome: StepOutcome, died: float | None = None) -> Changes:
-        """Take the closing snapshots of a step that writes, and credit it with what changed, up to when it `died`."""
-        step = self._log.timeline.steps[number]
-        spans: list[Span] = []
-        parts: list[Changes] = []
+        """Take the closing snapshots of a step that writes, and credit it with its share, up to when it `died`."""
+        step, record = self._log.timeline.steps[number], self.record(number)
+        share = Credit((), Changes(), ())
         try:
             ended = await self.snapshot([span.place for span in step.began] if step.writes else [])
+            writes = record.read() if ended else None
             whole = [
                 now.model_copy(update={"before": then.before}) for then, now in zip(step.began, ended, strict=False)
             ]
             if whole := [span for span in whole if span.after != span.before]:
-                for span, changes in await asyncio.to_thread(lambda: list(self._credit(step, whole, died))):
-                    spans.append(span)
-                    parts.append(named_in_full(span.place, changes))
+                share = await asyncio.to_thread(self._credit, step, whole, writes, died)
+            if share.spans and died is None:
+                self._claims.add(_joined(share.spans) if writes else whole, step.time, exact=bool(writes))
+            if followed := bool(writes and step.starts_job and died is None):
+                self.jobs.follow(number, tuple(span for span in ended if span.place.kind != "outside"))
         except SnapshotError as error:
             # The step stays open in the log, so recovery takes its closing snapshot as soon as one can be taken.
             if number not in self._unseen:
@@ -112,45 +140,29 @@ class Recorder:
             return Changes()
         finally:
             self._running.pop(number, None)
-        changes = combined(parts)
-        self._log.append(
-            StepEndEntry(step=number, outcome=outcome, spans=tuple(spans), touched=ChangedPaths.of(changes))
-        )
-        if spans and died is None:
-            self._claims.add(whole, step.time)
-        return changes
+        facts = {"touched": ChangedPaths.of(share.changes), "recorded": bool(writes), "meanwhile": share.meanwhile}
+        self._log.append(StepEndEntry(step=number, outcome=outcome, spans=share.spans).model_copy(update=facts))
+        if step.writes and not followed:
+            record.discard()
+        return share.changes
 
-    def _credit(self, step: StepRecord, whole: list[Span], died: float | None) -> Iterator[tuple[Span, Changes]]:
-        claims = [] if died else self._claims.since(self._running[step.number])
+    def _credit(self, step: StepRecord, whole: list[Span], writes: Writes | None, died: float | None) -> Credit:
+        claims = self._pauses.pop(step.number, [])
+        others = [] if died else self._claims.since(self._running[step.number])
+        claims += [claim for claim in others if claim.exact or not writes]
         parts = [part for span in whole for part in unclaimed(span, step.time, claims)]
+        share = credit(self._project, self._snapshotter, parts, writes, died)
         held = {span.before for span in step.began}
-        ends = [end for span in (*whole, *parts) for end in (span.after, span.before) if end not in held]
-        for index, end in enumerate(dict.fromkeys(ends)):
+        for index, end in enumerate(end for end in ends([*share.spans, *([] if writes else whole)]) if end not in held):
             self._project.store.pin(self._log.id, f"{_pin_name(step.number, index)}-after", end)
-        for span in parts:
-            if died:
-                later = _changed_after(self._snapshotter.folder(span.place), self._snapshotter.changes(span), died)
-                span = span.model_copy(update={"skip": later})
-            if changes := self._snapshotter.changes(span):
-                yield span, changes
+        return share
+
+
+def _joined(spans: Sequence[Span]) -> list[Span]:
+    """One for each place."""
+    first = {span.place: span.before for span in reversed(spans)}
+    return list({span.place: span.model_copy(update={"before": first[span.place]}) for span in spans}.values())
 
 
 def _pin_name(step: int, index: int) -> str:
     return f"{step}-{index}" if index else str(step)
-
-
-def _changed_at(path: Path) -> float:
-    try:
-        info = path.lstat()
-    except OSError:
-        return 0.0
-    return info.st_mtime if sys.platform == "win32" else info.st_ctime
-
-
-def _changed_after(folder: Path, changes: Changes, died: float) -> tuple[str, ...]:
-    """A deletion has no time, so it stays the step's: undoing it destroys nothing."""
-    cutoff = died + MARGIN_SECONDS
-    later = [path for path in changes.paths if _changed_at(folder / path) > cutoff]
-    # The index will not do as a sign, since `git status` rewrites it.
-    signs = [folder / ".git/logs/HEAD", *(folder / ".git/logs/refs").rglob("*")] if changes.git else []
-    return (*later, ".git") if any(_changed_at(sign) > cutoff for sign in signs) else tuple(later)

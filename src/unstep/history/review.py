@@ -167,7 +167,7 @@ class Review:
         recorder = self._recorder
         turn = recorder.begin_turn(PromptEntry(turn=0, text=f"/review --{verb}")).turn
         step = recorder.next_step()
-        spans = tuple(Span(place=part.place, before=part.current, after=part.current) for part in plan.parts)
+        spans = tuple(Span(place=part.place, before=part.plan.current, after=part.plan.current) for part in plan.parts)
         title = f"{verb} {listed(outline(report.changes).names or report.changes.paths, 3)}"
         recorder.begin(
             StepStartEntry(

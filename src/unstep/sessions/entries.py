@@ -207,6 +207,7 @@ class JobWroteEntry(BaseEntry):
     step: int
     spans: tuple[Span, ...]
     touched: ChangedPaths
+    lost: bool = False  # from here on, there is no record of the job's writes
 
 
 class RestoreEntry(BaseEntry):

@@ -42,6 +42,7 @@ class StepRecord:
     outcome: StepOutcome | None = None  # None while it runs
     spans: tuple[entries.Span, ...] = ()
     recorded: bool = False
+    job_lost: bool = False
     meanwhile: tuple[str, ...] = ()
     # The entries that its spans come from. A job's come in between those of later steps.
     parts: tuple[entries.StepEndEntry | entries.JobWroteEntry, ...] = ()
@@ -63,6 +64,11 @@ class StepRecord:
             return False
         kept = {root for path in self.touched.created + self.touched.changed for root in (path, *ancestors(path))}
         return kept.issuperset(self.touched.by_products)
+
+    @property
+    def has_unseen_job(self) -> bool:
+        """Whether it started a job whose later writes are in no step."""
+        return self.starts_job and (self.job_lost or not self.recorded)
 
     @property
     def name(self) -> str:
@@ -145,6 +151,8 @@ class Timeline:
                 step.outcome, step.recorded, step.meanwhile = entry.outcome, entry.recorded, entry.meanwhile
                 step.credit(entry)
                 self.open_steps.discard(entry.step)
+            case entries.JobWroteEntry(lost=True) if step := self.steps.get(entry.step):
+                step.job_lost = True
             case entries.JobWroteEntry() if step := self.steps.get(entry.step):
                 self._extend(step, entry)
             case entries.RestoreEntry():

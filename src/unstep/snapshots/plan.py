@@ -1,6 +1,6 @@
 """What a restore would do, worked out in the store before anything is written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from unstep.core.outline import folded
 from unstep.core.paths import PathSet
 from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.merge import Merge
+from unstep.snapshots.restore.terms import Terms
 from unstep.snapshots.store import SnapshotId, Store
 
 
@@ -34,6 +35,7 @@ class Plan:
     conflicts: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # applying adds any path that changed under its hands, or could not be written
     uncovered: tuple[str, ...] = ()
+    forced: bool = False
 
     @cached_property
     def changes(self) -> Changes:
@@ -43,7 +45,9 @@ class Plan:
         return folded(self.changes, lambda skip: self.store.diffs(self.current, self.result, skip=skip))
 
 
-def make_plan(store: Store, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict) -> Plan:
+def make_plan(
+    store: Store, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict, busy: Collection[str] = ()
+) -> Plan:
     merged: list[str] = []
     conflicts: list[str] = []
     uncovered: list[str] = []
@@ -51,7 +55,8 @@ def make_plan(store: Store, current: SnapshotId, moves: Sequence[Move], on_confl
         result = store.load(current)
         for move in moves:
             snapshots = store.load(move.source), store.load(move.target), result
-            merge = Merge(store.trees, snapshots, PathSet(move.only), PathSet(move.skip), on_conflict == "force")
+            paths = PathSet(move.only), PathSet(move.skip), PathSet(busy)
+            merge = Merge(Terms(store.trees, snapshots, *paths, force=on_conflict == "force"))
             result = result._replace(root=merge.run())
             merged += merge.merged
             conflicts += merge.conflicts
@@ -64,6 +69,7 @@ def make_plan(store: Store, current: SnapshotId, moves: Sequence[Move], on_confl
             conflicts=_listed(conflicts) if on_conflict == "stop" else (),
             skipped=_listed(conflicts) if on_conflict == "skip" else (),
             uncovered=_listed(uncovered),
+            forced=on_conflict == "force",
         )
 
 

@@ -17,6 +17,7 @@ from unstep.core.text import listed, one_line
 from unstep.snapshots.compare import Comparison, file_diff
 from unstep.snapshots.errors import NewerFormat, explained
 from unstep.snapshots.git.paths import shown
+from unstep.snapshots.ownership import Owns, Split
 from unstep.snapshots.restore.export import export
 from unstep.snapshots.restore.intent import intended_snapshots
 from unstep.snapshots.storage import prune
@@ -158,6 +159,18 @@ class Store:
                 model = old if old and old.kind == FILE else Entry(FILE, oid, 0o644)
                 edits[tidy(path)] = model._replace(oid=oid, size=len(content), mtime=time.time_ns())
             return self.save(base._replace(root=self.trees.graft(base.root, edits)))
+
+    def outside(self, snapshot: SnapshotId) -> str:
+        """The project's git directory, if that was elsewhere."""
+        with self.in_use():
+            return self.load(snapshot).outside
+
+    def own_part(self, before: SnapshotId, after: SnapshotId, owns: Owns) -> SnapshotId:
+        """`after`, without the changes that are not owned."""
+        with self.in_use("Cannot write to the undo store"):
+            old, new = self.load(before), self.load(after)
+            root = Split(self.trees, old, new, owns).root if old.outside == new.outside else new.root
+            return after if root == new.root else self.save(new._replace(root=root))
 
     def uncovered(self, snapshot: SnapshotId) -> tuple[Uncovered, ...]:
         found = []

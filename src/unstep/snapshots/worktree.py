@@ -3,7 +3,7 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -102,8 +102,10 @@ class Worktree:
         self.store.lease.hold(self._slot, snapshot)  # the stat cache in memory rests on it, pinned or not
         return self.store.hold(snapshot)
 
-    def plan(self, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict = "stop") -> Plan:
-        return make_plan(self.store, current, moves, on_conflict)
+    def plan(
+        self, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict = "stop", busy: Collection[str] = ()
+    ) -> Plan:
+        return make_plan(self.store, current, moves, on_conflict, busy)
 
     def apply(self, plan: Plan, memo: str) -> SnapshotId:
         if plan.conflicts:
@@ -111,7 +113,10 @@ class Worktree:
         with self._locked("Cannot restore", _UNTOUCHED), Lock(self.store.path / "mirror.lock"):
             paths = self._paths_to_look_at(plan)
             now, result = self._capture(paths=paths), plan.result
-            if now != plan.current:
+            if now != plan.current and plan.forced:
+                result = self.plan(now, [Move(plan.current, plan.result)], "force").result
+                plan.current, plan.result = now, result
+            elif now != plan.current:
                 again = self.plan(now, [Move(plan.current, plan.result)])
                 if overtaken := again.conflicts + again.merged + again.uncovered:
                     raise SnapshotError(
@@ -120,7 +125,9 @@ class Worktree:
                     )
                 result = again.result
             intent = declare(self._state, self.store.objects.scratch, plan.current, plan.result, memo)
-            left = self._write(intent, now, result, begun=False)
+            displaced: dict[str, bytes] = {}
+            left = self._write(intent, now, result, begun=False, displaced=displaced if plan.forced else None)
+            plan.current = self.store.with_files(plan.current, displaced) if displaced else plan.current
             if any(map(in_git, left)):
                 # Editors run `git status` when files change, which rewrites the index and means nothing.
                 files = tuple(path for path in left if not in_git(path))
@@ -139,14 +146,22 @@ class Worktree:
             return None
         return {path for path in paths if split(path)[0] not in paths}
 
-    def _write(self, intent: Intent, now: SnapshotId, result: SnapshotId, *, begun: bool) -> tuple[str, ...]:
+    def _write(
+        self,
+        intent: Intent,
+        now: SnapshotId,
+        result: SnapshotId,
+        *,
+        begun: bool,
+        displaced: dict[str, bytes] | None = None,
+    ) -> tuple[str, ...]:
         try:
             old, new = self.store.load(now), self.store.load(result)
             self.root.mkdir(parents=True, exist_ok=True)
             if self.store.trees.child(new.root, OUTSIDE):
                 os.makedirs(new.outside, exist_ok=True)
             with self._capturer.walker(new.outside) as walker:
-                writer = Writer(self.store.trees, walker, old.root, new.root, intent.note_overwrite)
+                writer = Writer(self.store.trees, walker, old.root, new.root, intent.note_overwrite, displaced)
                 writer.stage()
                 begun = True
                 with explained("Cannot restore", _UNFINISHED):

@@ -5,13 +5,14 @@ import os
 import time
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
-from unstep.core.effects import Effect, Inert, Runs, Writes
+from unstep.core.effects import AwaitsJob, Effect, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
 from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
 from unstep.core.messages import Image, UserMessage
@@ -25,9 +26,13 @@ from unstep.models.providers import with_settings
 from unstep.sessions.entries import Actor, NoteEntry, Place, PromptEntry, Span, StepStartEntry
 from unstep.steps.gate import Denied, Gate, Permit, Proposal, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
+from unstep.steps.suspension import suspending_with
+from unstep.steps.watching import JobWatcher
 from unstep.system.tasks import closing, uninterrupted
+from unstep.system.write_record import WriteRecord
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.shell.jobs import Jobs
+from unstep.tools.files.location import written_paths
+from unstep.tools.shell.jobs import Job, Jobs
 from unstep.tools.workspace import Workspace
 
 DIFFED_FILES = 5
@@ -72,6 +77,7 @@ class _Run:
     started: float = field(default_factory=time.monotonic)
     tail: str = ""  # of its output, for when it is interrupted
     refused_by: Refuser | None = None
+    jobs: tuple[Job, ...] = ()  # those that had been started before it
 
     def identity(self) -> dict[str, Any]:
         """The fields that its events and its log entry have in common."""
@@ -112,6 +118,7 @@ class Executor:
         self._recorder, self._snapshotter, self._emit = history.recorder, history.snapshotter, history.emit
         self._hooks = history.project.settings.hooks
         self._mirror = MirrorQueue(history.project, history.log.id, history.lock)
+        self._watcher = JobWatcher(history)
         self._staged_in_turn: int | None = None
         self._sandbox_named = False
 
@@ -237,7 +244,7 @@ class Executor:
                 irreversible=irreversible,
             )
         )
-        run.began, run.started = True, time.monotonic()
+        run.began, run.started, run.jobs = True, time.monotonic(), caller.workspace.jobs.list()
 
     async def _run(self, run: _Run, permit: Permit, spans: tuple[Span, ...]) -> Output:
         def stream(text: str) -> None:
@@ -245,8 +252,9 @@ class Executor:
             self._emit(OutputStreamed(step=run.number, text=text))
 
         proposal = run.proposal
+        policy = replace(permit.policy, record=self._start_record(run, permit) if run.writes else None)
         self._begin(run, spans, permit.irreversible)
-        step = StepContext(run.number, proposal.workspace, self.gate.confine(permit.policy), stream)
+        step = StepContext(run.number, proposal.workspace, self.gate.confine(policy), stream)
         confined = isinstance(proposal.effect, Runs) and not permit.policy.approved
         if confined:
             self._name_weak_sandbox()
@@ -255,6 +263,9 @@ class Executor:
                 step, confine=self.gate.confine(replace(permit.policy, approved=True, write_project=True))
             )
             output = await run_with_hooks(self._hooks, proposal, step, hook_step)
+        elif run.writes and isinstance(proposal.effect, Runs):
+            with suspending_with(partial(self._recorder.paused, run.number)):
+                output = await proposal.tool.run(step)
         else:
             output = await proposal.tool.run(step)
         # A pipe can hide a failure, but a command that only read may just have printed such words.
@@ -262,6 +273,24 @@ class Executor:
         if suspect and (explanation := self.gate.sandbox.explain(permit.policy, output.text)):
             return output.with_note(f"\n{explanation}")
         return output
+
+    def _start_record(self, run: _Run, permit: Permit) -> WriteRecord | None:
+        """If all that the step writes can be known."""
+        record, effect, workspace = self._recorder.record(run.number), run.proposal.effect, run.proposal.workspace
+        # Outside the sandbox, a command can have a daemon or `sudo` write for it.
+        visible = isinstance(effect, AwaitsJob) or (
+            isinstance(effect, Runs) and (effect.background or not permit.policy.approved)
+        )
+        if self._is_hooked(run):
+            record.discard()
+        elif isinstance(effect, Writes):
+            record.start(*(name for path in effect.paths for name in written_paths(workspace, path)))
+        elif visible and self._watcher.sees(workspace.jobs.running()):  # else the step stands in for the jobs too
+            record.start()
+            return record
+        else:
+            record.discard()
+        return None
 
     def _name_weak_sandbox(self) -> None:
         if self.gate.sandbox.limits and not self._sandbox_named:
@@ -275,6 +304,14 @@ class Executor:
             self._begin(run, (), ())
         changes = await self._recorder.end(run.number, outcome)
         record = self.history.log.timeline.steps[run.number]
+        if record.starts_job and (
+            job := next((j for j in run.caller.workspace.jobs.list() if j not in run.jobs), None)
+        ):
+            self._watcher.watch(run.number, job)
+        if isinstance(run.proposal.effect, AwaitsJob):
+            with suppress(SnapshotError):
+                await self._recorder.jobs.catch_up()
+            output = output.with_note(self._watcher.news())
         if before := next((span.before for span in record.began if span.place == PROJECT), None):
             self._mirror.add(run.number, before)
         return StepFinished(
@@ -302,5 +339,6 @@ class Executor:
 
     async def close(self) -> None:
         await self.workspace.jobs.close()
+        await self._watcher.close()
         await self._mirror.close()
         self.gate.close()

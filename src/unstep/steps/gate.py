@@ -103,7 +103,10 @@ class Gate:
 
         def confined(launch: Launch) -> Launch:
             terms = replace(policy, stage=launch.copy, write_project=True, read_only=()) if launch.copy else policy
-            return self.sandbox.confine(terms)(launch)
+            launch = self.sandbox.confine(terms)(launch)
+            if policy.record and launch.monitor is None:
+                policy.record.discard()
+            return launch
 
         return confined
 

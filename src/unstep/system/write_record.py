@@ -6,11 +6,14 @@ It only ever excuses paths, so any doubt about it is settled by removing it.
 import os
 import stat
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
-PATH, TREE, INODE = b"=", b"/", b"#"  # a note's first byte
+PATH, TREE, INODE, TIME, PROCESS = b"=", b"/", b"#", b"@", b"p"  # a note's first byte
+PERIOD_SECONDS = 0.25  # a job's notes come in periods, each headed by its time, so that old ones can lapse
 
 
 @cache
@@ -38,6 +41,11 @@ class Writes(NamedTuple):
     paths: frozenset[str]
     trees: frozenset[str]  # renamed, with all that is below them
     inodes: frozenset[str]
+    supervisor: int = 0  # the ancestor of a job's processes
+    resume_at: int = 0  # the offset of the first period that was not over when it was read
+
+    def with_files(self, files: Iterable[str]) -> "Writes":
+        return self._replace(paths=self.paths | {*map(folded, files)})
 
 
 class WriteRecord(NamedTuple):
@@ -61,14 +69,24 @@ class WriteRecord(NamedTuple):
         with suppress(OSError):
             os.unlink(self.path)
 
-    def read(self) -> Writes | None:
-        """None unless it can be trusted."""
+    def size(self) -> int | None:
+        with suppress(OSError):
+            return os.stat(self.path).st_size
+        return None
+
+    def read(self, offset: int = 0, over_by: float = 0.0) -> Writes | None:
+        """None unless it can be trusted. Periods that began before `over_by` count as over."""
         try:
             with open(self.path, "rb") as record:
+                header, first, *_ = *record.read(128).split(b"\0"), b""
+                record.seek(offset)
                 *notes, _ = record.read().split(b"\0")  # the last is empty, or its write has yet to be let through
         except OSError:
             return None
-        if notes[:1] != [_header()]:
+        if header != _header():
             return None
+        for note in takewhile(lambda note: note[:1] != TIME or float(note[1:]) < over_by, notes):
+            offset += len(note) + 1
         kinds = (PATH, TREE, INODE)
-        return Writes(*(frozenset(folded(os.fsdecode(n[1:])) for n in notes if n[:1] == kind) for kind in kinds))
+        paths, trees, inodes = (frozenset(folded(os.fsdecode(n[1:])) for n in notes if n[:1] == k) for k in kinds)
+        return Writes(paths, trees, inodes, int(first[1:]) if first[:1] == PROCESS else 0, offset)

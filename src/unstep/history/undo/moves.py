@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from unstep.core.paths import is_within
 from unstep.history.snapshotter import PROJECT, STAGE
 from unstep.sessions.entries import Place, Span, UndoState
 from unstep.sessions.timeline import StepRecord, Timeline
+from unstep.snapshots.git.paths import PUSHED
 
 
 def _local(place: Place, paths: Collection[str]) -> tuple[str, ...]:
@@ -17,32 +19,39 @@ def _local(place: Place, paths: Collection[str]) -> tuple[str, ...]:
     return tuple(path.relative_to(place.root).as_posix() for path in inside)
 
 
-def narrowed_spans(
+def _narrowed(
     step: StepRecord, *, only: Collection[str] | None = None, skip: Collection[str] = ()
-) -> Iterator[Span]:
-    for span in step.spans:
-        if only is None and not skip:
-            yield span
-        elif (chosen := span.only if only is None else _local(span.place, only)) or only is None:
-            yield span.model_copy(update={"only": chosen, "skip": span.skip + _local(span.place, skip)})
+) -> Iterator[tuple[int, Span]]:
+    """Each with its place in the log."""
+    pushed = (PUSHED,) if step.irreversible else ()
+    for part in step.parts:
+        for span in part.spans:
+            if only is None and not skip and not pushed:
+                yield part.id, span
+            elif (chosen := span.only if only is None else _local(span.place, only)) or only is None:
+                skipped = (*span.skip, *_local(span.place, skip), *pushed)
+                yield part.id, span.model_copy(update={"only": chosen, "skip": skipped})
 
 
-def _to_take_back(step: StepRecord, old: UndoState, new: UndoState) -> Iterator[Span]:
+def moves_back(step: StepRecord, only: Collection[str]) -> list[Span]:
+    return [span.reversed() for _, span in _narrowed(step, only=only)][::-1]
+
+
+def _to_take_back(step: StepRecord, old: UndoState, new: UndoState) -> Iterator[tuple[int, Span]]:
     """The parts of the step that are undone under `new` and were not under `old`."""
     if old.whole:
         return iter(())
     if new.whole:
-        return narrowed_spans(step, skip=old.paths)
-    return narrowed_spans(step, only=set(new.paths) - set(old.paths), skip=old.paths)
+        return _narrowed(step, skip=old.paths)
+    return _narrowed(step, only=set(new.paths) - set(old.paths), skip=old.paths)
 
 
 def moves_to(timeline: Timeline, wanted: Mapping[int, UndoState]) -> list[Span]:
-    """Reverse the newest steps first, then repeat the oldest first."""
+    """Reverse the newest changes first, then repeat the oldest first."""
     steps = [step for step in timeline.steps.values() if step.spans and step.number in wanted]
-    back = [
-        span.reversed() for s in reversed(steps) for span in [*_to_take_back(s, s.reversal, wanted[s.number])][::-1]
-    ]
-    return back + [span for step in steps for span in _to_take_back(step, wanted[step.number], step.reversal)]
+    back = sorted((each for s in steps for each in _to_take_back(s, s.reversal, wanted[s.number])), key=itemgetter(0))
+    again = sorted((each for s in steps for each in _to_take_back(s, wanted[s.number], s.reversal)), key=itemgetter(0))
+    return [span.reversed() for _, span in reversed(back)] + [span for _, span in again]
 
 
 def applied_bases(steps: Iterable[StepRecord]) -> dict[str, str]:

@@ -36,6 +36,8 @@ class Recovery:
                     closed = await self.recorder.for_session(log).close_abandoned_steps()
                 finally:
                     lock.release(finished=closed)
+            elif session == self.log.id:  # it is running in another process
+                await self.recorder.jobs.catch_up()
         return finished
 
     @asynccontextmanager

@@ -1,19 +1,22 @@
 """Works out from the log alone what an undo, a redo or a rewind is to do."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from unstep.core.changes import RestoreKind
 from unstep.core.errors import NothingToDo, SessionError, UnstepError
+from unstep.core.outline import outline
 from unstep.core.paths import is_within
 from unstep.core.text import counted, first_line, listed
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT
-from unstep.history.undo.moves import moves_to, narrowed_spans
+from unstep.history.undo.moves import moves_back, moves_to
 from unstep.history.undo.restorer import NOW
 from unstep.sessions.entries import (
+    ChangedPaths,
     Place,
     PromptEntry,
     RestoreCommand,
@@ -25,6 +28,7 @@ from unstep.sessions.entries import (
 )
 from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
+from unstep.snapshots.git.paths import PUSHED
 
 SESSIONS_SEARCHED = 5
 
@@ -44,6 +48,8 @@ class RestoreRequest:
     prompt: str = ""
     reverses: int | None = None
     exact: bool = False
+    local_only: bool = False
+    warnings: tuple[str, ...] = ()
     note: str | None = None  # for the model; by default, the report
 
 
@@ -83,12 +89,18 @@ class Requests:
         return self._undo_step(None, ())
 
     def _newest_undoable(self) -> StepRecord:
+        """The last real change, or failing that the last step that only wrote caches."""
+        incidental = None
         for step in reversed(self._timeline.steps.values()):
-            if step.undoable or (step.writes and step.outcome is None):
+            if step.undoable and step.is_incidental:
+                incidental = incidental or step
+            elif step.undoable or (step.writes and step.outcome is None):
                 return step
+        if incidental:
+            return incidental
         effects = lasting(self._timeline.steps.values())
         hints = [f"What stays done: {listed(effects)}."] if effects else []
-        if any(step.starts_job for step in self._timeline.steps.values()):
+        if any(step.has_unseen_job for step in self._timeline.steps.values()):
             hints.append("What a job wrote between steps goes with `rewind --exact`.")
         if other := self._other_session_with_changes():
             hints.append(f"An earlier session has steps to undo: `agent undo --session {other}`.")
@@ -106,7 +118,7 @@ class Requests:
     def _undo_step(self, number: int | None, paths: Sequence[str]) -> RestoreRequest:
         step = self._newest_undoable() if number is None else self.step(number)
         if step.undone and step.reversal.skipped and not paths:
-            moves = [span.reversed() for span in narrowed_spans(step, only=step.reversal.skipped)][::-1]
+            moves = moves_back(step, step.reversal.skipped)
             return RestoreRequest(
                 "undo", "undo", f"the rest of {step.name}", moves, {step.number: UndoState(whole=True)}
             )
@@ -126,14 +138,27 @@ class Requests:
         undone = frozenset((*step.reversal.paths, *chosen))
         whole = not chosen or (not step.touched.git and all(is_within(path, undone) for path in step.changed))
         reversals = {step.number: UndoState(whole=True) if whole else UndoState(paths=tuple(sorted(undone)))}
+        reversals |= {} if chosen else {other.number: UndoState(whole=True) for other in self._incidental_after(step)}
         return RestoreRequest(
             command="undo",
             kind="undo",
             subject=f"{listed(chosen, 3) + ' of ' if chosen else ''}{step.name}",
             moves=moves_to(self._timeline, reversals),
             reversals=reversals,
-            crossed=self._steps_from(step.entry_id) if number is None else [step],
+            crossed=self._crossed(step.entry_id) if number is None else [*map(self.step, reversals)],
+            local_only=bool(step.irreversible),
         )
+
+    def _incidental_after(self, step: StepRecord) -> list[StepRecord]:
+        """The steps up to the next real change that only wrote caches. A job's log stays with its job."""
+        later = (other for other in self._steps_from(step.entry_id + 1) if other.undoable)
+        following = takewhile(lambda other: other.is_incidental, later)
+        return [] if step.is_incidental else [other for other in following if not other.starts_job]
+
+    def _crossed(self, entry_id: int) -> list[StepRecord]:
+        """A push stays done, though its step is undone."""
+        steps = self._timeline.steps.values()
+        return [step for step in steps if step.entry_id >= entry_id and (step.irreversible or not step.undone)]
 
     def _undo_subagent(self, task: StepRecord, steps: list[StepRecord], paths: Sequence[str]) -> RestoreRequest:
         if paths:
@@ -236,12 +261,20 @@ class Requests:
         wanted = self._timeline.reversals_before(entry_id)
         reversals = {n: state for n, state in wanted.items() if steps[n].spans and steps[n].reversal != state}
         moves = moves_to(self._timeline, reversals)
+        crossed = self._crossed(entry_id)
         if exact and (snapshot := self.snapshots_before(entry_id).get(PROJECT)):
             moves = [move for move in moves if move.place != PROJECT]
-            moves.append(Span(place=PROJECT, before=NOW, after=snapshot))
-        return RestoreRequest(
-            "rewind", "rewind", self._where(entry_id), moves, reversals, self._steps_from(entry_id), exact=exact
-        )
+            moves.append(Span(place=PROJECT, before=NOW, after=snapshot, skip=(PUSHED,) * bool(lasting(crossed))))
+        request = RestoreRequest("rewind", "rewind", self._where(entry_id), moves, reversals, crossed, exact=exact)
+        request.warnings = () if exact else tuple(self._earlier_jobs_work(entry_id))
+        return request
+
+    def _earlier_jobs_work(self, entry_id: int) -> Iterator[str]:
+        for step in self._timeline.steps.values():
+            later = [part.touched for part in step.parts if step.entry_id < entry_id < part.id and not step.undone]
+            if later and (work := outline(ChangedPaths.net(later)).work):
+                names = listed([item.name for item in work])
+                yield f"the job of {step.name} has changed {names} since; that goes only with its own step"
 
     def snapshots_before(self, entry_id: int) -> dict[Place, str]:
         """For each place, the earliest snapshot from that entry on."""

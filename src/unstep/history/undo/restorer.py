@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from unstep.core.changes import FileDiff, RestoreKind, RestoreReport
@@ -13,6 +14,7 @@ from unstep.core.errors import SnapshotError
 from unstep.core.events import Emit, Noticed
 from unstep.core.frozen import Frozen
 from unstep.core.options import OnConflict
+from unstep.core.paths import is_within
 from unstep.core.text import listed
 from unstep.history.other_sessions import Claims
 from unstep.history.project import Project
@@ -23,6 +25,7 @@ from unstep.snapshots.plan import Move, Plan
 from unstep.snapshots.store import Store
 from unstep.system.files import write_atomically
 from unstep.system.locks import Lock
+from unstep.system.processes import writers
 from unstep.system.tasks import uninterrupted
 
 NOW = ""  # as a move's `before`: whatever the place holds when the move is planned
@@ -33,9 +36,9 @@ class PlacePlan:
     """What a restore would do in one place."""
 
     place: Place
-    current: str
     moves: tuple[Span, ...]
     plan: Plan
+    in_use: tuple[str, ...]  # for each conflict that a process has open, a sentence
 
     def names(self, paths: Sequence[str]) -> list[str]:
         return [full_name(self.place, path) for path in paths]
@@ -47,6 +50,7 @@ class RestorePlan:
 
     parts: tuple[PlacePlan, ...]
     overwritten: tuple[str, ...] = ()  # the conflicts that it is forced past
+    in_use: tuple[str, ...] = ()
 
     def with_warning(self, report: RestoreReport, way_back: str) -> RestoreReport:
         if not self.overwritten:
@@ -67,12 +71,14 @@ class RestorePlan:
             conflicts=tuple(name for part in parts for name in part.names(part.plan.conflicts)),
             skipped=tuple(name for part in parts for name in part.names(part.plan.skipped)),
             uncovered=tuple(name for part in parts for name in part.names(part.plan.uncovered)),
+            in_use=self.in_use or tuple(use for part in parts for use in part.in_use),
         )
 
     def as_applied(self, report: RestoreReport) -> RestoreReport:
         """A path that changed during the writes, or could not be written, has been skipped since the plan."""
-        missed = [path for path in self.report().skipped if path not in report.skipped]
-        changes = report.changes.where(lambda path: path not in missed)
+        left = {*self.report().skipped} - {*report.skipped}
+        changes = report.changes.where(lambda path: path not in left)
+        missed = sorted(path for path in left if not is_within(path, report.changes.by_products))
         return report.model_copy(update={"applied": True, "changes": changes, "missed": tuple(missed)})
 
     def diffs(self) -> Iterator[FileDiff]:
@@ -113,8 +119,10 @@ class Restorer:
 
     async def plan(self, moves: Sequence[Span], on_conflict: OnConflict) -> RestorePlan:
         plan = await self._plan(moves, "stop" if on_conflict == "force" else on_conflict)
-        if on_conflict == "force" and (conflicts := plan.report().conflicts):
-            return RestorePlan((await self._plan(moves, "force")).parts, conflicts)
+        if on_conflict == "force" and (report := plan.report()).conflicts:
+            return RestorePlan((await self._plan(moves, "force")).parts, report.conflicts, report.in_use)
+        for part in plan.parts:
+            part.plan.forced = on_conflict == "force"  # a conflict may yet arise before the writes
         return plan
 
     async def _plan(self, moves: Sequence[Span], on_conflict: OnConflict) -> RestorePlan:
@@ -133,9 +141,16 @@ class Restorer:
         moves = [move.model_copy(update={"before": current}) if move.before == NOW else move for move in moves]
         self._snapshotter.require({snapshot for move in moves for snapshot in (move.before, move.after)})
         joined = _joined(self._project.store, moves)
-        return PlacePlan(
-            place, current, tuple(moves), self._snapshotter.worktree(place).plan(current, joined, on_conflict)
+        worktree = self._snapshotter.worktree(place)
+        busy = {Path(each.path).relative_to(worktree.root).as_posix(): each for each in writers([str(worktree.root)])}
+        plan = worktree.plan(current, joined, on_conflict, busy)
+        held = {*plan.conflicts, *plan.skipped}
+        in_use = (
+            f"{full_name(place, path)} is open in {writer.program} (process {writer.pid}), which is best stopped first"
+            for path, writer in sorted(busy.items())
+            if is_within(path, held)
         )
+        return PlacePlan(place, tuple(moves), plan, tuple(in_use))
 
     async def apply(self, plan: RestorePlan, entry: RestoreEntry | None = None) -> None:
         """Write the files, then log `entry` with what was written."""
@@ -165,7 +180,7 @@ class Restorer:
 
     def _write(self, part: PlacePlan) -> Span:
         after = self._snapshotter.worktree(part.place).apply(part.plan, self._log.id)
-        return Span(place=part.place, before=part.current, after=after)
+        return Span(place=part.place, before=part.plan.current, after=after)
 
     def _conclude(self, intent: PendingRestore, spans: list[Span]) -> None:
         if intent.entry:

@@ -6,21 +6,10 @@ import os
 import socket
 import struct
 import threading
-from collections.abc import Iterable
 from dataclasses import replace
 
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.announce import announce_supervisor
-
-
-def descendants(ancestors: Iterable[int]) -> list[int]:
-    import psutil
-
-    found: list[int] = []
-    for ancestor in ancestors:
-        with contextlib.suppress(psutil.Error):
-            found += (process.pid for process in psutil.Process(ancestor).children(recursive=True))
-    return found
 
 
 class JobProcesses:

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
-from unstep.safety.sandbox.job_processes import JobProcesses, descendants
+from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, layout_for, pinned
 from unstep.safety.sandbox.policy import NOT_PERMITTED, Policy
+from unstep.system.processes import descendants
 
 PROGRAM = "/usr/bin/sandbox-exec"
 PROBE_SECONDS = 10

@@ -64,7 +64,20 @@ class GitDifference:
 
     @cached_property
     def _others_branches(self) -> set[str]:
-        return self.old.branches_elsewhere() & self.new.branches_elsewhere()
+        """Those on which someone worked in a worktree outside the project."""
+        old, new = self.old.checkouts(), self.new.checkouts()
+        return {
+            branch
+            for (path, branch), folder in new.items()
+            if folder.is_elsewhere and (earlier := old.get((path, branch)))
+            if any(_content_differs(earlier.find(name), folder.find(name)) for name in ("logs/HEAD", "index"))
+        }
+
+    @property
+    def removed_a_remote(self) -> bool:
+        """In the change that this difference reverses."""
+        old, new = Config(self.old.read("config")), Config(self.new.read("config"))
+        return any(key[0].startswith(b"remote") and new.lines(key) and not old.lines(key) for key in self.settings)
 
     @cached_property
     def refs(self) -> dict[str, tuple[bytes | None, bytes | None]]:

@@ -81,11 +81,29 @@ class GitFolder:
             self.snapshot.folder
         )
 
-    def branches_elsewhere(self) -> set[str]:
-        """The branches that are checked out in worktrees outside the project."""
-        worktrees = self._trees.listing(self.find("worktrees")).items()
-        folders = [GitFolder(self._trees, self.snapshot, f"{self.path}/worktrees/{n}", e) for n, e in worktrees]
-        return {folder.branch for folder in (self, *folders) if folder.is_elsewhere}
+    @property
+    def is_projects(self) -> bool:
+        """Whether it is the git directory of the project's own worktree."""
+        if pointer := pointer_target(self.read("gitdir")):
+            return Path(os.path.normpath(os.path.join(self.location, pointer))).parent == Path(self.snapshot.folder)
+        return self.path == ".git" or (self.path == OUTSIDE and not self.snapshot.linked)
+
+    def inner(self, path: str) -> "GitFolder":
+        """Another git directory of the same snapshot."""
+        return GitFolder(self._trees, self.snapshot, path, self._trees.find(self.snapshot.root, path))
+
+    def checkouts(self) -> dict[tuple[str, str], "GitFolder"]:
+        """The repository's other worktrees, by their git directory and the branch that they are on."""
+        common = self.inner(self.path.rsplit("/", 2)[0]) if self.find("commondir") else self
+        folders = [self.inner(f"{common.path}/worktrees/{n}") for n in self._trees.listing(common.find("worktrees"))]
+        if (common is not self or self.is_elsewhere) and not common.is_bare:
+            folders.append(common)
+        return {(each.path, each.branch): each for each in folders if each.branch and not each.is_projects}
+
+    @property
+    def is_bare(self) -> bool:
+        configs = (Config(self.read(name)) for name in ("config", "config.worktree"))
+        return any(config.value((b"core", b"bare")).lower() == b"true" for config in configs)
 
 
 def _branch(head: bytes | None) -> str:

@@ -3,12 +3,14 @@
 import os
 import re
 import time
+from functools import cached_property
 
 from unstep.core.paths import ancestors
 from unstep.snapshots.git.config import Config
 from unstep.snapshots.git.difference import STASH, STASH_LOG, GitDifference, is_object
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import UnreadableIndex
+from unstep.snapshots.git.paths import REMOTES
 from unstep.snapshots.storage.entries import FILE, FOLDER, Entry, alike, as_folder, emptied, is_uncovered
 from unstep.snapshots.storage.trees import Difference, Trees
 from unstep.snapshots.text_merge import merge_text
@@ -17,8 +19,9 @@ from unstep.snapshots.text_merge import merge_text
 class GitMerge:
     """Gathers edits and conflicts, by paths inside the git directory. In a conflict, the edit is the target's."""
 
-    def __init__(self, trees: Trees, difference: GitDifference, current: GitFolder) -> None:
+    def __init__(self, trees: Trees, difference: GitDifference, current: GitFolder, kept: tuple[str, ...]) -> None:
         self._trees, self._difference = trees, difference
+        self._kept = kept  # the refs that begin so stay as they are
         self._source, self._target, self._current = difference.old, difference.new, current
         self.edits: dict[str, Entry | None] = {}
         self.conflicts: list[str] = []
@@ -92,16 +95,32 @@ class GitMerge:
         for name, value in list(wanted.items()):
             present = self._current.ref(name)
             stranded = value is None and name == head.branch != self._target.branch
-            if present == value:
-                del wanted[name]
-            elif present != self._source.ref(name) or stranded:
+            moved = present != self._source.ref(name)
+            if present == value or name.startswith(self._kept) or (moved and name.startswith(REMOTES)):
+                del wanted[name]  # a tracking ref only tells of the remote, so its newest news stays
+            elif moved or stranded or self._is_checked_out_elsewhere(name):
                 self.conflicts.append(name)
+        if "HEAD" in self.edits and self._is_checked_out_elsewhere(head.branch):
+            self.conflicts.append(head.branch)
         for name in [name for name, value in wanted.items() if value]:
             for other in self._refs_in_the_way(name):
                 if other not in wanted:
                     self.conflicts.append(other)
                     wanted[other] = None
         self._write_refs(wanted)
+
+    def _is_checked_out_elsewhere(self, branch: str) -> bool:
+        """Not counting a checkout that this very move makes or takes back."""
+        source, target, current = self._checkouts
+        return any(
+            key[1] == branch and (key in source) == (key in target) and (folder.is_elsewhere or key not in source)
+            for key, folder in current.items()
+            if folder.path != self._current.path or folder.is_elsewhere
+        )
+
+    @cached_property
+    def _checkouts(self) -> list[dict[tuple[str, str], GitFolder]]:
+        return [folder.checkouts() for folder in (self._source, self._target, self._current)]
 
     def _refs_in_the_way(self, name: str) -> list[str]:
         """Git cannot have both `a` and `a/b`."""
@@ -120,7 +139,8 @@ class GitMerge:
             self._write("packed-refs", b"".join(line for line, name in lines if name not in deleted))
 
     def _merge_logs(self) -> None:
-        for path in sorted(self._difference.logs, key=lambda path: self._target.read(path) is not None):
+        logs = (path for path in self._difference.logs if not path.removeprefix("logs/").startswith(self._kept))
+        for path in sorted(logs, key=lambda path: self._target.read(path) is not None):
             source, target, current = (folder.read(path) for folder in (self._source, self._target, self._current))
             merged = target if current == source else _merge_log(source, target, current) or None
             if merged != current:
@@ -172,13 +192,10 @@ class GitMerge:
     def _replace_whole(self, name: str) -> None:
         """For a format that we do not read: right if nobody has touched it since, else a conflict."""
         source, target, current = (folder.find(name) for folder in (self._source, self._target, self._current))
-        if not self._holds_the_same(current, target):
-            if not self._holds_the_same(current, source):
+        if not self._trees.same(current, target):
+            if not self._trees.same(current, source):
                 self.conflicts.append(name)
             self.edits[name] = target
-
-    def _holds_the_same(self, one: Entry | None, other: Entry | None) -> bool:
-        return alike(one, other) and all(alike(old, new) for _, old, new in self._trees.walk(one, other))
 
     def _bring_back_objects(self) -> None:
         """Objects are only ever added: commits made since may need any of those that are there."""

@@ -7,6 +7,10 @@ from pathlib import Path
 # The name under which a snapshot holds a git directory that lies outside the project. No file can have it.
 OUTSIDE = "\0git"
 
+# Among the paths that a move skips: the tracking refs, which tell what a push left on the remote.
+PUSHED = "\0pushed"
+REMOTES = "refs/remotes/"
+
 # The mirror gives its objects this fraction of a second as their time. Git resets it when it wants one itself.
 MIRROR_NANOSECONDS = 570_179_300
 

@@ -9,9 +9,10 @@ import os
 import stat
 import sys
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from time import time_ns
 
 from unstep.core.paths import join, split
 from unstep.snapshots.attributes import identity, write_attributes, write_symlink_attributes
@@ -25,6 +26,7 @@ from unstep.snapshots.walker import NO_SURPRISES, STAGED, SafeWalker, is_staged
 from unstep.system.gitignore import IgnoreRules
 
 Operation = tuple[str, Callable[[], None]]
+_SECOND = 10**9
 _HOLE = bytes(1 << 20)
 
 
@@ -57,8 +59,16 @@ class Writer:
     """Makes one restore's writes."""
 
     def __init__(
-        self, trees: Trees, walker: SafeWalker, old: Entry, new: Entry, before_overwrite: Callable[[str], None]
+        self,
+        trees: Trees,
+        walker: SafeWalker,
+        old: Entry,
+        new: Entry,
+        before_overwrite: Callable[[str], None],
+        displaced: dict[str, bytes] | None = None,
     ) -> None:
+        """With `displaced`, a file that has changed yet again is replaced all the same, and its bytes are put there."""
+        self._displaced = displaced
         self._trees, self._walker, self._root, self._before_overwrite = trees, walker, new, before_overwrite
         self._changes = differences(trees, old, new)
         self._changing = {path for path, _, _ in self._changes}
@@ -176,6 +186,9 @@ class Writer:
         """None is the present, which makes build tools notice a source file that went back."""
         if old and old.oid == new.oid:
             return old.mtime
+        if old and old.size == new.size and path.endswith((".py", ".pyi")) and abs(time_ns() - old.mtime) < 2 * _SECOND:
+            # Python's caches know a source file only by its size and its second.
+            return max(time_ns(), (old.mtime // _SECOND + 1) * _SECOND)
         return new.mtime if old is None or old.kind == FOLDER or in_git(path) or self._rules.ignore(path) else None
 
     def _link(self, place: str, new: Entry) -> bool:
@@ -234,19 +247,31 @@ class Writer:
         if old is None or info.st_mtime_ns != old.mtime or (old.kind == FILE and info.st_size != old.size):
             raise ChangedSince
 
+    @contextmanager
+    def _displacing(self, path: str, old: Entry | None) -> Iterator[None]:
+        try:
+            self._expect(path, old)
+        except ChangedSince:
+            if self._displaced is None or old is None or old.kind != FILE or in_git(path):
+                raise
+            with open(self._walker.open_file(path), "rb") as file:
+                yield
+                self._displaced[path] = file.read()  # only now, so that no write is missed
+        else:
+            yield
+
     def _move_into_place(self, place: str, path: str, old: Entry | None) -> None:
-        self._expect(path, old)
-        folder = self._walker.enter(split(path)[0])
-        if old is None or sys.platform == "win32":
-            with suppress(FileNotFoundError):
-                folder.unlink(split(path)[1])
-        folder.rename(split(place)[1], split(path)[1])
+        with self._displacing(path, old):
+            folder = self._walker.enter(split(path)[0])
+            if old is None or sys.platform == "win32":
+                with suppress(FileNotFoundError):
+                    folder.unlink(split(path)[1])
+            folder.rename(split(place)[1], split(path)[1])
 
     def _remove(self, path: str, old: Entry) -> None:
         parent, name = split(path)
         if old.kind != FOLDER:
-            self._expect(path, old)
-            with suppress(FileNotFoundError):
+            with self._displacing(path, old), suppress(FileNotFoundError):
                 self._walker.enter(parent).unlink(name)
         elif is_git_folder(self._trees, path, old):
             self._walker.enter(parent, writing=True).rename(name, split(self._passing_name(path))[1])

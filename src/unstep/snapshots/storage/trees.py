@@ -9,7 +9,17 @@ from unstep.core.paths import ancestors, depth, join, split
 from unstep.snapshots.errors import DamagedStore
 from unstep.snapshots.git.paths import in_git
 from unstep.snapshots.storage import layout
-from unstep.snapshots.storage.entries import EMPTY_FOLDER, EMPTY_TREE, FILE, PACK, Entry, as_folder, gaps_in, parse_line
+from unstep.snapshots.storage.entries import (
+    EMPTY_FOLDER,
+    EMPTY_TREE,
+    FILE,
+    PACK,
+    Entry,
+    alike,
+    as_folder,
+    gaps_in,
+    parse_line,
+)
 from unstep.snapshots.storage.layout import Stored
 from unstep.snapshots.storage.objects import Batch, Objects
 from unstep.snapshots.storage.pack_copies import PackCopies
@@ -99,6 +109,10 @@ class Trees:
                 if (as_folder(before) or as_folder(after)) and (descend is None or descend(*difference)):
                     below.append(difference)
             stack += reversed(below)
+
+    def same(self, one: Entry | None, other: Entry | None) -> bool:
+        """Whether two entries are alike, with all that they hold."""
+        return alike(one, other) and all(alike(old, new) for _, old, new in self.walk(one, other))
 
     def graft(self, root: Entry, edits: Mapping[str, Entry | None]) -> Entry:
         """The tree with some entries replaced or removed. Edits below a replaced folder apply to the new one."""

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -52,6 +52,13 @@ def locate(workspace: Workspace, path: str) -> Location:
             pending += reversed(Path(os.readlink(workspace.on_disk(current))).parts)
             current = current.parent
     return Location(one_line(path), current, workspace.on_disk(current))
+
+
+def written_paths(workspace: Workspace, path: Path) -> set[str]:
+    """The real paths that writing or removing a file can change: it, the link that leads to it, and missing folders."""
+    link = locate(workspace, str(path.parent)).disk / path.name
+    files = [link.parent.resolve() / link.name, locate(workspace, str(path)).disk.resolve()]
+    return {str(each) for file in files for each in (file, *takewhile(lambda up: not up.is_dir(), file.parents))}
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,9 +72,16 @@ def _not_started(reason: str) -> ToolError:
 
 
 async def ends_within(tree: ProcessTree, seconds: float | None) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await tree.ended.wait()
+    """Not counting the time in which it waits for the user."""
+
+    def clock() -> float:
+        return time.monotonic() - tree.waits.seconds
+
+    began = clock()
+    while not tree.ended.is_set() and (seconds is None or clock() - began < seconds):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds and max(seconds - clock() + began, 0.02)):
+                await tree.ended.wait()
     return tree.ended.is_set()
 
 

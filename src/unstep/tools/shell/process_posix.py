@@ -11,13 +11,14 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, ClassVar
 
 assert sys.platform != "win32"
 
 from unstep.core.launch import Launch
+from unstep.system.processes import descendants
 from unstep.tools.shell.spawner import SpawnRequest
 
 CHUNK = 65536
@@ -92,8 +93,11 @@ def _pickled(launch: Launch) -> bytes:
 class ProcessTree:
     """A command and every process that it starts."""
 
+    _commands: ClassVar[set["ProcessTree"]] = set()  # those that are running, and are not jobs
+
     def __init__(self, launch: Launch, stdin: IO[bytes], receive: Callable[[bytes], None]) -> None:
         self.ended = asyncio.Event()
+        self.waits = launch.waits
         self.exit_status = 128 + signal.SIGKILL
         self.stragglers = False
         self.error = ""
@@ -111,6 +115,27 @@ class ProcessTree:
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._read_output, CHUNK)
         self._loop.add_reader(self._reports, self._read_report)
+        if not launch.background:
+            self._commands.add(self)
+
+    @classmethod
+    @contextlib.contextmanager
+    def commands_stopped(cls) -> Iterator[None]:
+        """They have no terminal, so Ctrl+Z does not reach them."""
+        stopped: set[int] = set()
+        with contextlib.ExitStack() as stack:
+            for tree in cls._commands:
+                stack.enter_context(tree.waits.excused())
+            supervisors = [int(pid) for tree in cls._commands for pid in tree._said().get("pid", "").split()[1:]]
+            while forked := {*descendants(supervisors)} - stopped:
+                stopped |= forked
+                _signal_all(forked, signal.SIGSTOP)
+            stack.callback(_signal_all, stopped, signal.SIGCONT)
+            yield
+
+    def _said(self) -> dict[str, str]:
+        lines = self._reported.decode(errors="replace").split("\n")[:-1]
+        return {kind: rest for kind, _, rest in (line.partition(" ") for line in lines)}
 
     def stop(self, grace: float) -> None:
         """Ask every process to end, and kill those that are still there after `grace` seconds."""
@@ -128,8 +153,7 @@ class ProcessTree:
     def _read_report(self) -> None:
         chunk = os.read(self._reports, CHUNK)
         self._reported += chunk
-        lines = self._reported.decode(errors="replace").split("\n")[:-1]
-        reports = {kind: rest for kind, _, rest in (line.partition(" ") for line in lines)}
+        reports = self._said()
         if "exit" in reports:
             status, stragglers = reports["exit"].split()
             self.exit_status, self.stragglers = int(status), stragglers == "1"
@@ -137,7 +161,7 @@ class ProcessTree:
             return
         elif "pid" in reports:  # something killed the supervisor
             with contextlib.suppress(OSError):
-                os.killpg(int(reports["pid"]), signal.SIGKILL)
+                os.killpg(int(reports["pid"].split()[0]), signal.SIGKILL)
         self.error = reports.get("error", "" if reports else "the process that starts commands has died")
         self._finish()
 
@@ -148,7 +172,14 @@ class ProcessTree:
             self._loop.remove_reader(self._output)
             self._loop.remove_reader(self._reports)
             self._descriptors.close()
+            self._commands.discard(self)
             self.ended.set()
+
+
+def _signal_all(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:

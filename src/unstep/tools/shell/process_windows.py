@@ -54,6 +54,7 @@ class ProcessTree:
 
     def __init__(self, launch: Launch, stdin: IO[bytes], receive: Callable[[bytes], None]) -> None:
         self.ended = asyncio.Event()
+        self.waits = launch.waits
         self.exit_status = KILLED
         self.stragglers = False
         self.error = ""

@@ -54,7 +54,7 @@ def serve(channel: socket.socket) -> None:
     A message carries descriptors: the pickled request, an order pipe, a report pipe, input, output, `pass_fds`,
     then those of the monitor.
     The one order is a number of seconds, the grace between SIGTERM and SIGKILL; a closed pipe means the same.
-    Reports are lines: `pid N`, `error TEXT`, and last `exit STATUS STRAGGLERS`.
+    Reports are lines: `pid COMMAND SUPERVISOR`, `error TEXT`, and last `exit STATUS STRAGGLERS`.
     """
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while received := socket.recv_fds(channel, 1, MOST_DESCRIPTORS)[1]:
@@ -88,7 +88,7 @@ def _supervise(request: SpawnRequest, orders: int, reports: int, inherited: list
             for descriptor in (orders, ours, *monitors):
                 os.close(descriptor)
             _become(request, reports, theirs, inherited)
-        _report(reports, f"pid {leader}")
+        _report(reports, f"pid {leader} {os.getpid()}")
         for descriptor in (theirs, *inherited):
             os.close(descriptor)
         if request.monitor and (received := socket.recv_fds(socket.socket(fileno=ours), 1, 1)[1]):

@@ -70,7 +70,7 @@ class Bubblewrap(Sandbox):
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
         launch = self._connected(policy, self._job_processes.follow(launch))
-        launch = replace(launch, monitor=listener_for(policy, launchers=not policy.unlimited))
+        launch = replace(launch, monitor=listener_for(policy, launch, launchers=not policy.unlimited))
         if policy.unlimited:
             return launch
         layout = layout_for(policy, launch.env)

@@ -12,10 +12,11 @@ import threading
 import time
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from unstep.safety.sandbox.job_processes import JobProcesses, descendants
+from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.linux import listener
 from unstep.safety.sandbox.linux.host import is_harmless_socket
 from unstep.safety.sandbox.linux.sockets import TCP, UDP, listeners, named_sockets, sockets_of, unmapped
+from unstep.system.processes import descendants
 
 assert sys.platform == "linux"
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from unstep.core.launch import Launch
 from unstep.safety.sandbox.layout import project_folders
 from unstep.safety.sandbox.linux.listener import Listener
 from unstep.safety.sandbox.policy import Policy
@@ -43,12 +44,14 @@ def confined_environment(policy: Policy, env: Mapping[str, str], *, mounts: bool
     return result
 
 
-def listener_for(policy: Policy, channel: int | None = None, *, launchers: int = 0) -> Listener | None:
+def listener_for(policy: Policy, launch: Launch, channel: int | None = None, *, launchers: int = 0) -> Listener | None:
     if policy.record is None and channel is None:
         return None
     roots = [*project_folders(policy.root), *([os.path.realpath(policy.stage)] if policy.stage else [])]
     channels = () if channel is None else (channel,)
-    return Listener(policy.record, roots, channels, launchers=launchers, confined=not policy.unlimited)
+    return Listener(
+        policy.record, roots, channels, launchers=launchers, confined=not policy.unlimited, job=launch.background
+    )
 
 
 def kernel_program(call: str) -> list[str]:

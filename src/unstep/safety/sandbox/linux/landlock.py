@@ -72,7 +72,7 @@ class Landlock(Sandbox):
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
         launch = self._job_processes.follow(launch)
-        launch = replace(launch, monitor=listener_for(policy, self._guard_channel(policy)))
+        launch = replace(launch, monitor=listener_for(policy, launch, self._guard_channel(policy)))
         if policy.unlimited:
             return launch
         steps: list[Callable[[], None]] = []

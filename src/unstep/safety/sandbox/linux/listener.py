@@ -63,6 +63,7 @@ class Listener(NamedTuple):
     command: int = 0
     launchers: int = 0  # programs of ours that run first, and whose calls are not the command's
     confined: bool = True  # if not, it may use sudo, so only an administrator can filter it
+    job: bool = False
 
     def install(self, supervisor: int) -> None:
         calls = ["execve"] * bool(self.launchers)
@@ -99,8 +100,10 @@ class _Server:
         self._starts_left = listener.launchers and listener.launchers + 1
         self._notes: writes.WriteNotes | None = None
         try:
-            self._notes = listener.record and writes.WriteNotes(listener.record, listener.roots, self._read)
-        except OSError:
+            self._notes = listener.record and writes.WriteNotes(
+                listener.record, listener.roots, self._read, job=listener.job
+            )
+        except (OSError, writes.Unreadable):
             listener.give_up_record()
         with suppress(OSError):  # since Linux 6.6; it halves the cost of a call
             fcntl.ioctl(notifications, _SET_FLAGS, _WAKE_ON_THIS_CORE)

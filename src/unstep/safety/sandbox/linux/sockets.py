@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
-from unstep.safety.sandbox.job_processes import JobProcesses, descendants
+from unstep.safety.sandbox.job_processes import JobProcesses
+from unstep.system.processes import descendants
 
 TCP, UDP = socket.IPPROTO_TCP, socket.IPPROTO_UDP
 _WAITING: dict[int, int] = {TCP: 10, UDP: 7}  # the states LISTEN and CLOSE; a UDP server stays in the latter

@@ -3,11 +3,12 @@
 import os
 import stat
 import struct
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from unstep.safety.sandbox.linux.seccomp import WRITING_FLAGS
-from unstep.system.write_record import INODE, PATH, TREE, WriteRecord, notes_for
+from unstep.system.write_record import INODE, PATH, PERIOD_SECONDS, PROCESS, TIME, TREE, WriteRecord, notes_for
 
 ReadMemory = Callable[[int, int, int], bytes]  # a process, an address, and at most how many bytes
 
@@ -54,11 +55,14 @@ CALLS = {
 class WriteNotes:
     """Adds to one record what happens at or below `roots`."""
 
-    def __init__(self, record: WriteRecord, roots: Sequence[str], read: ReadMemory) -> None:
+    def __init__(self, record: WriteRecord, roots: Sequence[str], read: ReadMemory, *, job: bool) -> None:
         self._descriptor = os.open(record.path, os.O_WRONLY | os.O_APPEND)
         self._roots = tuple(os.fsencode(root).rstrip(b"/") + b"/" for root in roots)
         self._read = read
         self._noted: set[bytes] = set()
+        self._period_ends = 0.0 if job else float("inf")
+        if job:
+            self._write(b"%b%d" % (PROCESS, os.getpid()))
 
     def note(self, call: str, pid: int, arguments: Sequence[int]) -> None:
         """Raises `Unreadable` or `OSError` if the record would be incomplete."""
@@ -78,10 +82,17 @@ class WriteNotes:
 
     def _add(self, notes: list[bytes]) -> None:
         for note in notes:
-            if note not in self._noted and self._matters(note[:1], note[1:] + b"/"):
-                self._noted.add(note)
-                if os.write(self._descriptor, note + b"\0") <= len(note):
-                    raise Unreadable  # the disk is full
+            if self._matters(note[:1], note[1:] + b"/"):
+                if time.monotonic() >= self._period_ends:
+                    self._noted, self._period_ends = set(), time.monotonic() + PERIOD_SECONDS
+                    self._write(b"%b%.3f" % (TIME, time.time()))
+                if note not in self._noted:
+                    self._noted.add(note)
+                    self._write(note)
+
+    def _write(self, note: bytes) -> None:
+        if os.write(self._descriptor, note + b"\0") <= len(note):
+            raise Unreadable  # the disk is full
 
     def _matters(self, kind: bytes, path: bytes) -> bool:
         above = kind == TREE and any(root.startswith(path) for root in self._roots)
