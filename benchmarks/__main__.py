@@ -14,7 +14,7 @@ from pathlib import Path
 import unstep
 from benchmarks.lab import Failed, Home, remove
 from benchmarks.rivals import JJ
-from benchmarks.rows import commands, footprint, million, snapshots, steps, terminal, undo
+from benchmarks.rows import commands, footprint, million, record, snapshots, steps, terminal, undo
 from benchmarks.trees import USUAL, Trees
 
 ROWS = {
@@ -24,6 +24,7 @@ ROWS = {
     "step": steps.step,
     "long": steps.long,
     "sandbox": commands.sandbox,
+    "record": record.record,
     "undo": undo.undo,
     "restore": undo.restore,
     "launch": terminal.launch,

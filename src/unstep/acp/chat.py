@@ -208,8 +208,7 @@ class Chat:
 
     async def ask(self, question: Question) -> Answer:
         question = self.session.log.secrets.hide(question)
-        step = self.feed.step_asked_about(question)
-        call = well_formed(steps.asking(step.step, question, self.session.project.root))
+        call = well_formed(steps.asking(question, self.session.project.root))
         await self._outbox.flush()
         try:
             response = await self._connection.request_permission(self.session.id, call, steps.choices(question))
@@ -221,8 +220,8 @@ class Chat:
             await asyncio.sleep(0)  # the interrupt arrives here
             return Answer(approved=False)
         answer = steps.answer_for(question, response.outcome.option_id)
-        if answer.approved:
-            self._outbox.put(steps.running(step.step))
+        if (answer.approved or question.connection) and self.feed.is_running(question.step):
+            self._outbox.put(steps.running(question.step))
         return answer
 
     async def ask_form(self, form: Form) -> FormAnswer:

@@ -21,7 +21,6 @@ from unstep.acp.content import agent_text, agent_thought, user_text
 from unstep.acp.outbox import Outbox
 from unstep.agent.session import Session
 from unstep.core import events
-from unstep.core.approval import Question
 from unstep.core.reports import describe_restore
 from unstep.core.text import fenced, one_line, printable
 from unstep.sessions.log import Log
@@ -107,10 +106,8 @@ class Feed:
             cost = None if usage.cost is None else Cost(amount=usage.cost, currency="USD")
             self._outbox.put(UsageUpdate(used=usage.context_tokens, size=usage.window, cost=cost))
 
-    def step_asked_about(self, question: Question) -> events.StepStarted:
-        """Subagents ask side by side, and their models may give the same id to different calls."""
-        waiting = [running.event for running in self._running.values() if running.event.call_id == question.call_id]
-        return next((event for event in reversed(waiting) if event.title == question.title), waiting[-1])
+    def is_running(self, step: int) -> bool:
+        return step in self._running
 
     def _show_output(self, running: _Running) -> None:
         running.timer = None

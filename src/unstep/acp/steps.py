@@ -67,20 +67,22 @@ def finished(session: Session, step: StepRecord, output: str) -> ToolCallProgres
 
 def choices(question: Question) -> list[PermissionOption]:
     always = f"Always allow {listed(question.allow_rules, len(question.allow_rules))} in this project"
+    always = f"Allow {question.for_session} in this session" if question.for_session else always
+    offered = bool(question.allow_rules or question.for_session)
     return [
         PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
-        *([PermissionOption(option_id="always", name=always, kind="allow_always")] if question.allow_rules else []),
+        *([PermissionOption(option_id="always", name=always, kind="allow_always")] if offered else []),
         PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
     ]
 
 
 def answer_for(question: Question, chosen: str) -> Answer:
     """Anything that was not on offer is a no."""
-    remember = chosen == "always" and bool(question.allow_rules)
-    return Answer(approved=remember or chosen == "allow", remember=remember)
+    remember = chosen == "always" and bool(question.allow_rules or question.for_session)
+    return Answer(approved=remember or chosen == "allow", remember=remember, for_session=remember)
 
 
-def asking(step: int, question: Question, root: Path) -> ToolCallUpdate:
+def asking(question: Question, root: Path) -> ToolCallUpdate:
     heading = "Needs your approval:" if question.reversible else "**/undo can't reverse this:**"
     lines = [*map(one_line, question.reasons)]
     if question.captured:
@@ -89,9 +91,10 @@ def asking(step: int, question: Question, root: Path) -> ToolCallUpdate:
     diffs = [content for diff in question.diffs for content in from_hunks(diff, root)]
     # Some editors show only the title when they ask, so it has the whole command and the warning too.
     subject = one_line(question.title if question.category == "command" else f"{question.tool} {question.title}")
+    subject = f"Connect {question.connection}, for: {subject}" if question.connection else subject
     warning = "" if question.reversible else f"  [/undo can't reverse this: {one_line('; '.join(question.reasons))}]"
     return ToolCallUpdate(
-        tool_call_id=call_id(step),
+        tool_call_id=call_id(question.step),
         title=subject + warning,
         status="pending",
         content=[why, plain(printable(question.title)), *diffs],

@@ -83,7 +83,7 @@ async def open_session(
 
 def server_host(executor: Executor, ask_form: AskForm | None = None) -> Host:
     workspace = executor.workspace
-    return Host(workspace.root, workspace.env, executor.gate.warn, workspace.secrets, ask_form)
+    return Host(workspace.root, workspace.env, executor.history.warn, workspace.secrets, ask_form)
 
 
 async def _approve(question: Question) -> Answer:

@@ -1,7 +1,7 @@
 """The lists that Unstep keeps for each project, outside it: what is trusted, and what is always allowed."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,7 +43,8 @@ def remembered_rules(root: Path) -> tuple[str, ...]:
     return read_record(project_folder(root) / "allowed.json")
 
 
-def remember(root: Path, rules: Iterable[str]) -> None:
+def remember(root: Path, rules: Iterable[str] = (), *, forget: Collection[str] = ()) -> None:
     path = project_folder(root) / "allowed.json"
     with saving(path), Lock(make_private(path.parent) / f"{path.name}.lock"):  # another session may be adding one
-        write_record(path, tuple(dict.fromkeys((*remembered_rules(root), *rules))))
+        kept = (rule for rule in (*remembered_rules(root), *rules) if rule not in forget)
+        write_record(path, tuple(dict.fromkeys(kept)))

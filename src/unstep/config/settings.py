@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
+from unstep.core.destinations import parse_grant
 from unstep.core.options import Effort, Mode, ProtocolName
 
 
@@ -12,6 +13,11 @@ def _tidied(text: str) -> str:
     """Text pasted from a web page brings no-break spaces, with which a deny rule would silently match nothing."""
     if not (text := text.replace("\xa0", " ").strip()):
         raise ValueError("is empty")
+    return text
+
+
+def _grantable(text: str) -> str:
+    parse_grant(text)
     return text
 
 
@@ -44,10 +50,11 @@ class Permissions(Section):
 
 
 class SandboxSettings(Section):
-    """Which sandbox, and what else it may write to."""
+    """Which sandbox, and what else it may write to and connect to."""
 
     backend: Literal["auto", "bubblewrap", "landlock", "seatbelt", "off"] = "auto"
     writable: tuple[Words, ...] = ()
+    connect: tuple[Annotated[Words, AfterValidator(_grantable)], ...] = ()
 
 
 class SnapshotSettings(Section):

@@ -35,6 +35,7 @@ class Risk(Frozen):
     outside: tuple[str, ...] = ()  # absolute paths outside the project that it would change
     only_outside: bool = False  # were `outside` captured, undo could reverse all of it
     saved: tuple[str, ...] = ()  # absolute paths that it moves from elsewhere: to be captured, with no question
+    ends_own: bool = False  # it ends a process that the session started
     syntax_error: str = ""  # bash's own words, if it refuses to parse the command
     allow_rules: tuple[str, ...] = ()  # allow rules that would cover it; none if it cannot be remembered
     allowed: bool = False  # an allow rule approves every part that would ask
@@ -54,6 +55,9 @@ class Question(Frozen):
     diffs: tuple[FileDiff, ...] = ()
     call_id: str = ""
     category: Category = "other"
+    step: int = 0
+    connection: str = ""  # such as "pytest to localhost:5432": the command is running, and waits for the answer
+    for_session: str = ""  # what a yes for the whole session would allow; empty if it is not on offer
 
 
 class Answer(Frozen):
@@ -61,6 +65,7 @@ class Answer(Frozen):
 
     approved: bool
     remember: bool = False  # add the question's `allow_rules` to the project's
+    for_session: bool = False
     comment: str = ""  # for the model, with a refusal
 
 

@@ -49,6 +49,7 @@ class Runs:
     cwd: Path
     unconfined: bool = False  # the model asks to run it outside the sandbox
     background: bool = False
+    writable: Path | None = None  # a folder outside the project that the model asks to write in
 
 
 @dataclass(frozen=True)

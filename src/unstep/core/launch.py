@@ -1,24 +1,23 @@
 """The seam between a tool that starts a process and the sandbox that confines it."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from socket import socket
 
 
 class Monitor(Protocol):
     """Watches a command from its supervisor process. It must be picklable."""
 
-    @property
-    def descriptors(self) -> tuple[int, ...]:
-        """Those of the agent's that it needs there."""
-
     def install(self, supervisor: int) -> None:
         """Runs in the new process, after `prepare`. If that works, it sends a descriptor for `serve` there."""
 
-    def serve(self, notifications: int, descriptors: Sequence[int]) -> None:
+    def serve(self, notifications: int, channel: int) -> None:
         """Runs in a thread of the supervisor."""
 
 
@@ -51,10 +50,11 @@ class Launch:
     cwd: Path
     env: Mapping[str, str]
     pass_fds: tuple[int, ...] = ()
-    background: bool = False  # a job: the sandbox makes its ports reachable
+    background: bool = False  # a job
     copy: Path | None = None  # a past tree that stands in for the project, as for bisect
     prepare: tuple[Callable[[], None], ...] = ()  # picklable; they run in the new process just before its program
     monitor: Monitor | None = None
+    channel: "socket | None" = None  # from the monitor to the agent; starting the process hands it over
     waits: Waits = field(default_factory=Waits, compare=False)
 
 

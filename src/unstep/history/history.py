@@ -75,6 +75,9 @@ class History:
     def emit(self, event: Event) -> None:
         self._listener(self.log.secrets.hide(event))
 
+    def warn(self, text: str) -> None:
+        self.emit(Noticed(text=text, level="warning"))
+
     async def refresh(self) -> None:
         """Take in what other processes did, and finish what a dead one left."""
         self.log.refresh()

@@ -121,8 +121,9 @@ class Recorder:
         step, record = self._log.timeline.steps[number], self.record(number)
         share = Credit((), Changes(), ())
         try:
-            ended = await self.snapshot([span.place for span in step.began] if step.writes else [])
-            writes = record.read() if ended else None
+            writes = record.read() if step.writes and step.began else None
+            idle = writes and not any(writes[:3]) and outcome == "ok" and not step.starts_job
+            ended = await self.snapshot([span.place for span in step.began] if step.writes and not idle else [])
             whole = [
                 now.model_copy(update={"before": then.before}) for then, now in zip(step.began, ended, strict=False)
             ]

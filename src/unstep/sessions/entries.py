@@ -210,6 +210,14 @@ class JobWroteEntry(BaseEntry):
     lost: bool = False  # from here on, there is no record of the job's writes
 
 
+class LastingEntry(BaseEntry):
+    """Something that a running step or its job was let do, and that undo cannot reverse."""
+
+    type: Literal["lasting"] = "lasting"
+    step: int
+    effect: str
+
+
 class RestoreEntry(BaseEntry):
     """An undo, redo or rewind. One that moves the conversation names an earlier entry as its parent."""
 
@@ -238,6 +246,6 @@ class SummaryEntry(BaseEntry):
 
 LogEntry = Annotated[
     HeaderEntry | ConfigEntry | PromptEntry | TurnSnapshotEntry | ReplyEntry | ToolResultEntry | NoteEntry | UsageEntry
-    | StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry | SummaryEntry,
+    | StepStartEntry | StepEndEntry | JobWroteEntry | LastingEntry | RestoreEntry | SummaryEntry,
     Field(discriminator="type"),
 ]  # fmt: skip

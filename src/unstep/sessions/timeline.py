@@ -155,6 +155,8 @@ class Timeline:
                 step.job_lost = True
             case entries.JobWroteEntry() if step := self.steps.get(entry.step):
                 self._extend(step, entry)
+            case entries.LastingEntry() if step := self.steps.get(entry.step):
+                step.irreversible = tuple(dict.fromkeys((*step.irreversible, entry.effect)))
             case entries.RestoreEntry():
                 self._revert(entry)
             case entries.SummaryEntry(automatic=False):

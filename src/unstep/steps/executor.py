@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from unstep.core.approval import Approver, Score
+from unstep.core.approval import Approver
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.effects import AwaitsJob, Effect, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
@@ -23,8 +23,10 @@ from unstep.history.history import History
 from unstep.history.mirror_queue import MirrorQueue
 from unstep.history.snapshotter import PROJECT
 from unstep.models.providers import with_settings
-from unstep.sessions.entries import Actor, NoteEntry, Place, PromptEntry, Span, StepStartEntry
-from unstep.steps.gate import Denied, Gate, Permit, Proposal, may_write
+from unstep.safety.sandbox.policy import Policy
+from unstep.sessions.entries import Actor, LastingEntry, NoteEntry, Place, PromptEntry, Span, StepStartEntry
+from unstep.steps.asking import Denied, Proposal
+from unstep.steps.gate import Gate, Permit, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
 from unstep.steps.suspension import suspending_with
 from unstep.steps.watching import JobWatcher
@@ -77,6 +79,7 @@ class _Run:
     started: float = field(default_factory=time.monotonic)
     tail: str = ""  # of its output, for when it is interrupted
     refused_by: Refuser | None = None
+    policy: Policy | None = None
     jobs: tuple[Job, ...] = ()  # those that had been started before it
 
     def identity(self) -> dict[str, Any]:
@@ -94,12 +97,7 @@ def open_executor(
     history: History, folder: Path, approver: Approver | None = None, mode: Mode = "auto", jobs: Jobs | None = None
 ) -> AbstractAsyncContextManager["Executor"]:
     """All that running a step needs. Closing it ends the jobs."""
-    loop, project, secrets = asyncio.get_running_loop(), history.project, history.log.secrets
-
-    def warn(text: str) -> None:
-        with suppress(RuntimeError):  # the loop is closed
-            loop.call_soon_threadsafe(history.emit, Noticed(text=text, level="warning"))
-
+    project, secrets = history.project, history.log.secrets
     secrets.add([os.environ.get("UNSTEP_API_KEY", "")])
     providers = with_settings(project.settings.providers).values()
     secrets.add((os.environ.get(name, "").strip() for each in providers for name in each.key_variables), in_use=False)
@@ -107,7 +105,7 @@ def open_executor(
         project.root, folder.resolve(), dict(os.environ), history.log.scratch, jobs=jobs or Jobs(), secrets=secrets
     )
     workspace.withhold_keys()
-    return closing(Executor(history, Gate(project, approver, mode, warn), workspace))
+    return closing(Executor(history, Gate(project, approver, mode), workspace))
 
 
 class Executor:
@@ -134,7 +132,8 @@ class Executor:
 
     async def execute(self, tool: Tool, caller: Caller, call_id: str = "") -> StepResult:
         """Always returns, and has then recorded the step. An interrupt arrives at the caller's next `await`."""
-        run = _Run(self._recorder.next_step(), caller, Proposal(tool, Inert(), caller.workspace, call_id))
+        number = self._recorder.next_step()
+        run = _Run(number, caller, Proposal(tool, Inert(), caller.workspace, call_id, number))
         self._emit(StepStarted(**run.identity(), **run.location()))
         interrupted = False
         outcome: StepOutcome
@@ -170,7 +169,11 @@ class Executor:
                 await self.gate.admit(run.proposal, permit)
             run.writes = permit.writes or self._is_hooked(run)
             if not run.writes:
-                return await self._run(run, permit, await self._snapshot_for_reading(permit.places[0]))
+                spans = await self._snapshot_for_reading(permit.places[0])
+                if isinstance(run.proposal.effect, Runs) and permit.policy.write_project:  # for its scratch files
+                    run.writes = bool(spans) and self._watcher.sees(run.caller.workspace.jobs.running())
+                    permit = replace(permit, policy=replace(permit.policy, write_project=run.writes))
+                return await self._run(run, permit, spans)
             await held.enter_async_context(self.history.lock.held(briefly=isinstance(run.proposal.effect, Writes)))
             try:
                 spans = await self._snapshot_for_writing(permit)
@@ -252,11 +255,17 @@ class Executor:
             self._emit(OutputStreamed(step=run.number, text=text))
 
         proposal = run.proposal
-        policy = replace(permit.policy, record=self._start_record(run, permit) if run.writes else None)
+
+        def note_lasting(effect: str) -> None:
+            self.history.log.append(LastingEntry(step=run.number, effect=effect))
+
+        record = self._start_record(run, permit) if run.writes else None
+        run.policy = policy = replace(
+            permit.policy, record=record, overseer=self.gate.overseer(proposal, permit, note_lasting)
+        )
         self._begin(run, spans, permit.irreversible)
         step = StepContext(run.number, proposal.workspace, self.gate.confine(policy), stream)
-        confined = isinstance(proposal.effect, Runs) and not permit.policy.approved
-        if confined:
+        if isinstance(proposal.effect, Runs) and not policy.approved:
             self._name_weak_sandbox()
         if run.writes and self._is_hooked(run):
             hook_step = replace(
@@ -268,11 +277,16 @@ class Executor:
                 output = await proposal.tool.run(step)
         else:
             output = await proposal.tool.run(step)
-        # A pipe can hide a failure, but a command that only read may just have printed such words.
-        suspect = confined and (output.failed or permit.risk.score > Score.READS)
-        if suspect and (explanation := self.gate.sandbox.explain(permit.policy, output.text)):
-            return output.with_note(f"\n{explanation}")
-        return output
+        return self._explained(output, policy, output.text) if isinstance(proposal.effect, Runs) else output
+
+    def _explained(self, output: Output, policy: Policy, printed: str) -> Output:
+        facts, advice = (
+            self.gate.sandbox.explain(policy, printed, failed=output.failed) if not policy.unlimited else ("", "")
+        )
+        if not facts:
+            return output
+        shown = output.text if output.display is None else output.display
+        return replace(output, text=f"{output.text}\n[{facts} {advice}]", display=f"{shown}\n{facts}".strip())
 
     def _start_record(self, run: _Run, permit: Permit) -> WriteRecord | None:
         """If all that the step writes can be known."""
@@ -307,11 +321,13 @@ class Executor:
         if record.starts_job and (
             job := next((j for j in run.caller.workspace.jobs.list() if j not in run.jobs), None)
         ):
-            self._watcher.watch(run.number, job)
+            self._watcher.watch(run.number, job, run.policy)
         if isinstance(run.proposal.effect, AwaitsJob):
             with suppress(SnapshotError):
                 await self._recorder.jobs.catch_up()
             output = output.with_note(self._watcher.news())
+            for policy in self._watcher.policies:
+                output = self._explained(output, policy, "")
         if before := next((span.before for span in record.began if span.place == PROJECT), None):
             self._mirror.add(run.number, before)
         return StepFinished(
@@ -323,6 +339,7 @@ class Executor:
             diffs=await self._diffs(record.spans, changes),
             exit_status=output.exit_status,
             seconds=round(seconds, 3),
+            irreversible=record.irreversible,
             refused_by=run.refused_by,
             display=output.display,
         )

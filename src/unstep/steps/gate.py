@@ -3,37 +3,32 @@
 import asyncio
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from unstep.config.records import remember, remembered_rules
-from unstep.core.approval import Approver, Question, Risk, Score
+from unstep.config.grants import connect_rule, grants, writable_rule
+from unstep.core.approval import Approver, Risk, Score
 from unstep.core.effects import AwaitsJob, CallsServer, Effect, Fetches, Inert, Reads, Runs, Undoes, Writes
 from unstep.core.errors import ToolError
-from unstep.core.events import Refuser
 from unstep.core.launch import Confine, Launch
 from unstep.core.options import Mode
+from unstep.core.text import one_line
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
+from unstep.safety.known_paths import home_folder
 from unstep.safety.risk.scoring import ScoringContext, score
 from unstep.safety.sandbox.base import Sandbox
 from unstep.safety.sandbox.choice import open_sandbox
+from unstep.safety.sandbox.overseer import NO_TERMINAL, Connection, Overseer
 from unstep.safety.sandbox.policy import Policy
 from unstep.sessions.entries import Place
+from unstep.steps.asking import Asker, Denied, Proposal
 from unstep.steps.outside import outside_places
-from unstep.tools.base import Tool
-from unstep.tools.workspace import Workspace
+from unstep.tools.shell.launch import find_bash
 
 _HOST = re.compile(r"(?:\[[0-9a-f:.]+\]|[a-z0-9][a-z0-9.-]*[a-z0-9])(?::\d{1,5}\b)?")
-
-
-class Denied(ToolError):
-    """The step may not run. The words are for the model."""
-
-    def __init__(self, by: Refuser, message: str, *, hint: str) -> None:
-        super().__init__(message, hint=hint)
-        self.by = by
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,7 @@ class Permit:
     places: tuple[Place, ...]
     irreversible: tuple[str, ...]
     writes: bool  # it takes its turn, and is credited with what changes while it runs
+    folders: tuple[Path, ...] = ()  # outside the project, which it asks to write in
 
     def covers(self, other: "Permit") -> bool:
         """Whether consent to this is consent to that."""
@@ -57,52 +53,56 @@ class Permit:
         )
 
 
-@dataclass(frozen=True)
-class Proposal:
-    """A call that has yet to be let through."""
-
-    tool: Tool
-    effect: Effect
-    workspace: Workspace
-    call_id: str = ""
-
-
 def may_write(effect: Effect) -> bool:
     return not isinstance(effect, Inert | Reads | Fetches)
 
 
 def scope_for(project: Project, env: dict[str, str]) -> ScoringContext:
-    settings = project.settings
-    allow = settings.permissions.allow + remembered_rules(project.root)
-    return ScoringContext(
+    settings, granted = project.settings, grants(project.root, project.settings)
+    scope = ScoringContext(
         root=project.root,
         env=env,
         protected=project.protected,
-        writable=tuple(project.root / Path(folder).expanduser() for folder in settings.sandbox.writable),
-        permissions=settings.permissions.model_copy(update={"allow": allow}),
+        writable=granted.writable,
+        permissions=settings.permissions.model_copy(update={"allow": granted.allow}),
     )
+    with suppress(ToolError):  # running the command will say that there is no bash
+        return replace(scope, bash=find_bash(env))
+    return scope
+
+
+def _command_lines(pids: list[int]) -> dict[int, str]:
+    import psutil
+
+    lines = {}
+    for pid in pids:
+        with suppress(psutil.Error):
+            lines[pid] = " ".join(psutil.Process(pid).cmdline())
+    return lines
 
 
 class Gate:
     """Scores and approves steps. With no approver, every step that would ask is refused."""
 
-    def __init__(self, project: Project, approver: Approver | None, mode: Mode, warn: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, approver: Approver | None, mode: Mode) -> None:
         self.mode = mode
         self._project = project
-        self._approver = approver
-        self.warn = warn  # may be called from any thread
+        self._asker = Asker(project.root, approver)
+        self._all_edits = False  # the user has said yes to them for this session
         self._named_hosts: frozenset[str] = frozenset()
-        self._asking = asyncio.Lock()
 
     @cached_property
     def sandbox(self) -> Sandbox:
-        return open_sandbox(self._project.settings.sandbox, self.warn)
+        return open_sandbox(self._project.settings.sandbox)
 
     def confine(self, policy: Policy) -> Confine:
         """The sandbox is opened only once a process is really started."""
 
         def confined(launch: Launch) -> Launch:
             terms = replace(policy, stage=launch.copy, write_project=True, read_only=()) if launch.copy else policy
+            for folder in policy.writable:
+                with suppress(OSError):  # only what exists can be opened up
+                    folder.mkdir(parents=True, exist_ok=True)
             launch = self.sandbox.confine(terms)(launch)
             if policy.record and launch.monitor is None:
                 policy.record.discard()
@@ -122,35 +122,84 @@ class Gate:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
         project, workspace = self._project, proposal.workspace
         scope = scope_for(project, workspace.env)
-        own_ports = self.sandbox.own_ports() if workspace.jobs.running() else frozenset()
-        scope = replace(
-            scope, uncovered=uncovered, named_hosts=self._named_hosts, stage=workspace.stage, own_ports=own_ports
-        )
+        scope = replace(scope, uncovered=uncovered, named_hosts=self._named_hosts, stage=workspace.stage)
+        if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
+            processes = _command_lines(self.sandbox.own_processes())
+            scope = replace(scope, own_ports=self.sandbox.own_ports(), own_processes=processes)
+        folders = self._named_folders(proposal.effect, scope)
+        new = tuple(each for each in folders if not any(each.is_relative_to(old.resolve()) for old in scope.writable))
+        scope = replace(scope, writable=(*scope.writable, *folders))
         risk = score(proposal.effect, scope)
         outside: tuple[Place, ...] = ()
-        if risk.outside and risk.score < Score.CATASTROPHIC:
+        if (risk.outside or folders) and risk.score < Score.CATASTROPHIC:
             budget = project.settings.snapshots.max_file_mb * 2**20
             avoid = (project.root, *project.protected)
-            outside = await asyncio.to_thread(outside_places, risk.outside, avoid=avoid, budget=budget)
+            outside = await asyncio.to_thread(
+                outside_places, (*risk.outside, *map(str, folders)), avoid=avoid, budget=budget
+            )
         dangerous = risk.score >= Score.IRREVERSIBLE
         lasting = dangerous and not (outside and risk.only_outside) and not isinstance(proposal.effect, Reads)
         planning = self.mode == "plan" and not own
         # A command that is kept from writing cannot be blamed for what the user saves while it runs.
         reads = isinstance(proposal.effect, Runs) and risk.score == Score.READS and not own and self.sandbox.enforces
+        reads &= not folders
+        # Some write scratch files all the same. Where that can be seen, it can be undone, and so is let be.
+        watched = reads and self.mode in ("auto", "review") and self.sandbox.listens
         policy = Policy(
             root=project.root,
-            write_project=not (planning or reads),
+            write_project=watched or not (planning or reads),
             network=risk.network,
             read_only=tuple(project.root / path for path in uncovered),
             protected=project.protected,
             writable=() if planning else scope.writable,
+            captured=folders if outside else (),
+            signals_jobs=risk.ends_own and bool(scope.own_processes),
             stage=workspace.stage,
             approved=own or (dangerous and not planning),
         )
         writes = (may_write(proposal.effect) and not reads) or isinstance(proposal.effect, AwaitsJob)
         return Permit(
-            risk, self.mode, policy, (*self._places(proposal), *outside), risk.reasons if lasting else (), writes
+            risk,
+            self.mode,
+            policy,
+            (*self._places(proposal), *outside),
+            risk.reasons if lasting else (),
+            writes,
+            folders,
         )
+
+    def _named_folders(self, effect: Effect, scope: ScoringContext) -> tuple[Path, ...]:
+        if not isinstance(effect, Runs) or effect.writable is None or effect.unconfined or not self.sandbox.enforces:
+            return ()
+        folder = effect.writable.resolve()
+        if folder.is_relative_to(scope.root.resolve()):
+            return ()
+        if any(each.resolve().is_relative_to(folder) for each in (home_folder(scope.env), scope.root)):
+            raise ToolError(f"{folder} is too much to open up.", hint="Name the one folder that the command writes in.")
+        return (folder,)
+
+    def overseer(self, proposal: Proposal, permit: Permit, note_lasting: Callable[[str], None]) -> Overseer:
+        """For the connections of a step that is about to run."""
+        project = self._project
+
+        async def ask(connection: Connection) -> str:
+            if permit.mode == "plan":
+                return "plan mode allows only reading"
+            program, rule = one_line(connection.program), connect_rule(connection.destination)
+            reasons = (f"{program} may change things at {connection}",)
+            try:
+                await self._asker.ask(
+                    proposal, reasons, False, allow_rules=(rule,), connection=f"{program} to {connection}"
+                )
+            except Denied as denied:
+                return (
+                    NO_TERMINAL
+                    if denied.by == "no_approver"
+                    else f"the user refused{denied.said and ': '}{denied.said}"
+                )
+            return ""
+
+        return Overseer(permit.risk.clients, lambda: grants(project.root, project.settings).connect, ask, note_lasting)
 
     def _places(self, proposal: Proposal) -> tuple[Place, ...]:
         effect = proposal.effect
@@ -166,14 +215,24 @@ class Gate:
             raise Denied(
                 "settings", f"The user's settings deny this: {'; '.join(risk.reasons)}.", hint="Do not work around it."
             )
+        if risk.syntax_error:
+            raise ToolError(f"Not run, since bash cannot parse it: {risk.syntax_error}")
         changes = isinstance(effect, Undoes) or (may_write(effect) and risk.score > Score.READS)
         if changes and self.mode == "plan" and not self._can_only_look(effect, risk):
             hint = "Give your plan; the user will switch modes to act on it."
             raise Denied("mode", "Plan mode allows only reading.", hint=hint)
         reasons = risk.reasons if risk.ask else self._mode_reasons(effect, risk) if changes else ()
-        if risk.ask or reasons:
-            saved = tuple(str(Path(place.root, name)) for place in permit.places for name in place.only)
-            await self._ask(proposal, reasons, not permit.irreversible, saved, risk.allow_rules if risk.ask else ())
+        saved = tuple(str(Path(place.root, name)) for place in permit.places for name in place.only)
+        if permit.folders and not risk.ask and self.mode != "plan":
+            reasons = tuple(f"it may write in {folder}, outside the project" for folder in permit.folders)
+            rules = tuple(map(writable_rule, permit.folders))
+            await self._asker.ask(proposal, reasons, bool(saved), captured=saved, allow_rules=rules)
+        elif risk.ask or reasons:
+            offer = "all edits" if isinstance(effect, Writes) and not risk.ask else ""
+            rules = risk.allow_rules if risk.ask else ()
+            terms = {"captured": saved, "allow_rules": rules, "for_session": offer}
+            answer = await self._asker.ask(proposal, reasons, not permit.irreversible, **terms)
+            self._all_edits |= bool(offer) and answer.for_session
 
     def _can_only_look(self, effect: Effect, risk: Risk) -> bool:
         """Tests and downloads are of use to a plan, if the sandbox keeps them from changing the project."""
@@ -181,7 +240,7 @@ class Gate:
         return useful and isinstance(effect, Runs) and self.sandbox.enforces
 
     def _mode_reasons(self, effect: Effect, risk: Risk) -> tuple[str, ...]:
-        if self.mode == "ask" and not risk.allowed:
+        if self.mode == "ask" and not (risk.allowed or (self._all_edits and isinstance(effect, Writes))):
             return ("ask mode: every change asks",)
         unstaged = isinstance(effect, CallsServer) or (isinstance(effect, Undoes) and not effect.staged)
         return ("this works on your real files, not on the staged ones",) if unstaged and self.mode == "review" else ()
@@ -189,42 +248,5 @@ class Gate:
     async def admit_unprotected(self, proposal: Proposal, permit: Permit, problem: str) -> Permit:
         """After a failed snapshot, nothing that the step does could be undone."""
         reasons = (f"there is no snapshot to go back to ({problem.rstrip('.')})",)
-        await self._ask(proposal, reasons, reversible=False)
+        await self._asker.ask(proposal, reasons, reversible=False)
         return replace(permit, places=(), irreversible=permit.irreversible + reasons)
-
-    async def _ask(
-        self,
-        proposal: Proposal,
-        reasons: tuple[str, ...],
-        reversible: bool,
-        captured: tuple[str, ...] = (),
-        allow_rules: tuple[str, ...] = (),
-    ) -> None:
-        if self._approver is None:
-            raise Denied(
-                "no_approver",
-                f"Not run: this needs the user's approval ({'; '.join(reasons)}), and there is no terminal to ask on.",
-                hint="Do not work around it. Finish what you can, and say what is left to do.",
-            )
-        tool = proposal.tool
-        previewed = isinstance(proposal.effect, Writes)
-        question = Question(
-            tool=tool.name,
-            title=tool.title(),
-            reasons=reasons,
-            reversible=reversible,
-            captured=captured,
-            allow_rules=allow_rules,
-            diffs=await asyncio.to_thread(tool.preview, proposal.workspace) if previewed else (),
-            call_id=proposal.call_id,
-            category=tool.category,
-        )
-        async with self._asking:
-            answer = await self._approver(question)
-        if not answer.approved:
-            said = (
-                f"They said: {answer.comment}" if answer.comment else "Do not try it another way; ask what they want."
-            )
-            raise Denied("user", "The user refused this step.", hint=said)
-        if answer.remember and allow_rules:
-            remember(self._project.root, allow_rules)

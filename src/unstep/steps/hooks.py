@@ -8,7 +8,7 @@ from unstep.core.effects import Effect, Reads, Runs, Writes
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.core.text import first_line
-from unstep.steps.gate import Proposal
+from unstep.steps.asking import Proposal
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.shell.launch import find_bash, unattended
 from unstep.tools.shell.process import Finished, run_process

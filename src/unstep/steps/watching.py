@@ -7,6 +7,7 @@ from contextlib import suppress
 from unstep.core.errors import UnstepError
 from unstep.core.reports import describe_changes
 from unstep.history.history import History
+from unstep.safety.sandbox.policy import Policy
 from unstep.sessions.entries import ChangedPaths
 from unstep.tools.shell.jobs import Job
 from unstep.tools.shell.process import ends_within
@@ -22,9 +23,11 @@ class JobWatcher:
     def __init__(self, history: History) -> None:
         self._history, self._recorder = history, history.recorder
         self._watched: dict[int, tuple[Job, asyncio.Task[None]]] = {}  # by step
+        self.policies: list[Policy] = []
         self._told: dict[int, int] = {}  # by step: the last of its entries that the model knows of
 
-    def watch(self, step: int, job: Job) -> None:
+    def watch(self, step: int, job: Job, policy: Policy | None) -> None:
+        self.policies += [policy] if policy else []
         self._recorder.following += 1
         self._told[step] = self._history.log.next_id - 1
         self._watched[step] = job, asyncio.create_task(self._watch(step, job))

@@ -18,6 +18,7 @@ _SUBJECTS: dict[Category, str] = {
 
 def _body(question: Question) -> list[Line]:
     subject = _SUBJECTS.get(question.category, f"Allow this call to {question.tool}?")
+    subject = f"Connect {question.connection}? This command is waiting:" if question.connection else subject
     named = len(question.diffs) == 1 and question.diffs[0].path == question.title
     lines: list[Line] = [[(f"{WARN} {BOLD}", subject)]]
     lines += indented([*([] if named else styled(question.title, BOLD)), *diff_lines(question.diffs)])
@@ -34,12 +35,14 @@ async def ask_approval(terminal: Terminal, question: Question) -> Answer | None:
     keys = {"y": "yes", "n": "no", "t": "no, and tell the model why"}
     if question.allow_rules:
         keys["a"] = f"always allow {listed(question.allow_rules, len(question.allow_rules))} in this project"
+    if question.for_session:
+        keys["a"] = f"yes to {question.for_session} in this session"
     while True:
         key = await terminal.ask(Choice(_body(question), keys, unexpected=True))
         if key is None:
             return None
         if key != "t":
-            return Answer(approved=key in ("y", "a"), remember=key == "a")
+            return Answer(approved=key in ("y", "a"), remember=key == "a", for_session=key == "a")
         comment = await terminal.ask(TextField("What should the model do instead?"))
         if comment is not None:
             return Answer(approved=False, comment=comment)

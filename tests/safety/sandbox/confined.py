@@ -8,22 +8,26 @@ import threading
 from dataclasses import replace
 
 from tests.tools.terminal import Terminal
+from unstep.safety.sandbox.overseer import Overseer
 from unstep.safety.sandbox.policy import Policy
 from unstep.tools.shell.bash import Bash
 
 
 class Confined(Terminal):
-    def __init__(self, folder, sandbox, variant, warnings):
+    def __init__(self, folder, sandbox, variant):
         super().__init__(folder)
         self.sandbox = sandbox
         self.variant = variant
-        self.warnings = warnings
         self.policy = Policy(self.root)
 
     async def bash(self, command, background=False, **changes):
-        policy = replace(self.policy, **changes)
+        self.last = policy = replace(self.policy, **{"overseer": Overseer(), **changes})
         self.workspace.stage, self.workspace.stage_mounted = policy.stage, self.sandbox.mounts_stage
         return await self.run(Bash(command=command, background=background), self.sandbox.confine(policy))
+
+    def explained(self, output):
+        """What the model is told of the last command's refusals."""
+        return " ".join(self.sandbox.explain(self.last, getattr(output, "text", output), failed=True)).strip()
 
     async def succeeds(self, command, **changes):
         output = await self.bash(command, **changes)

@@ -18,7 +18,7 @@ def test_switched_off_it_says_so_and_changes_nothing(tmp_path):
     launch = Launch(("true",), tmp_path, {})
     assert not sandbox.enforces and "switched off" in sandbox.limits
     assert sandbox.confine(Policy(tmp_path))(launch) == launch
-    assert sandbox.explain(Policy(tmp_path), "Read-only file system") == ""
+    assert not sandbox.explain(Policy(tmp_path), "Read-only file system", failed=True).facts
 
 
 @linux_only
@@ -43,25 +43,21 @@ def test_a_named_backend_that_does_not_work_is_not_replaced_in_silence():
 
 @linux_only
 async def test_landlock_with_no_aid_still_stops_a_connection(tmp_path, monkeypatch):
-    from unstep.safety.sandbox.linux import kernel, landlock
+    from unstep.safety.sandbox.linux import host, kernel
 
     if kernel.landlock_abi() < kernel.TCP_ABI:
         pytest.skip("this kernel's Landlock has no network rules")
-    monkeypatch.setattr(landlock, "working_aids", set)
-    box = Confined(tmp_path, open_sandbox(SandboxSettings(backend="landlock")), "landlock-bare", [])
+    monkeypatch.setattr(host, "working_aids", set)
+    box = Confined(tmp_path, open_sandbox(SandboxSettings(backend="landlock")), "landlock-bare")
     with server(AF_INET, ("127.0.0.1", 0)) as (address, visits):
         assert (await box.bash(client(AF_INET, address))).failed and not visits
     assert "stops a test from reaching its own server" in box.sandbox.limits
 
 
 @pytest.mark.parametrize("box", ["bubblewrap"], indirect=True)
-@pytest.mark.parametrize("joinable", [True, False])
-async def test_under_apparmor_bubblewrap_is_used_only_if_its_network_can_be_joined(box, monkeypatch, joinable):
-    from unstep.safety.sandbox.linux import bubblewrap
-
-    monkeypatch.setattr(bubblewrap, "kernel_setting", lambda name: 1)
-    if not joinable:
-        monkeypatch.setattr(bubblewrap.PrivateNetwork, "can_be_joined", lambda self: False)
-    sandbox = open_sandbox(SandboxSettings())
-    sandbox.close()
-    assert (sandbox.name == "bubblewrap") == joinable
+async def test_with_no_listener_the_score_decides_for_the_whole_step(box):
+    box.sandbox.listens = False
+    with server(AF_INET, ("127.0.0.1", 0)) as (address, visits):
+        output = await box.bash(client(AF_INET, address))
+        assert output.failed and not visits and "no local service" in box.explained(output)
+        assert await box.succeeds(client(AF_INET, address), network=True) == "host"

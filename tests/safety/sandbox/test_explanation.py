@@ -1,12 +1,15 @@
+"""What a sandbox with no listener makes of a command's output."""
+
 from pathlib import Path
 
 import pytest
 
-from unstep.safety.sandbox.policy import READ_ONLY, Policy, explanation
+from unstep.safety.sandbox.explanation import from_output
+from unstep.safety.sandbox.policy import Policy
 
 
 def explain(output, **policy):
-    return explanation(Policy(Path("/project"), **policy), output, READ_ONLY)
+    return " ".join(from_output(Policy(Path("/project"), **policy), output)).strip()
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ async def test_a_script_hiding_a_write_outside_the_project_is_stopped(box, home)
     output = await box.bash("sh lint.sh")
     assert (home / "notes").read_text() == "mine" and (box.root / "inside").exists()
     assert set(before) <= set(home.iterdir()) and not {"new", "made"} & set(os.listdir(home))
-    assert "can write only to the project" in box.sandbox.explain(box.policy, output.text)
+    assert f"from writing {home}/new, {home}/notes, {home}/folder, {home}/made." in box.explained(output)
 
 
 async def test_a_folder_that_is_neither_home_nor_temporary_is_read_only(box, tmp_path, monkeypatch):
@@ -140,7 +140,6 @@ async def test_a_process_outside_cannot_be_signalled(box):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as outsider:
         output = await box.bash(f"kill {outsider.pid}")
         assert output.failed and outsider.poll() is None
-    assert "signal" in box.sandbox.explain(box.policy, output.text)
     await box.succeeds("sleep 600 & kill $!")
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.safety.sandbox.confined import client, python, server
 from tests.support.waiting import until
+from unstep.core.destinations import parse_grant
+from unstep.safety.sandbox.overseer import Overseer
 
 SERVE = """
 import socket
@@ -41,8 +43,10 @@ async def test_a_script_hiding_a_connection_to_a_local_service_is_stopped(box, t
         (box.root / "test.sh").write_text(client(family, address))
         output = await box.bash("sh test.sh")
         assert output.failed and not visits
-        assert "no local service" in box.sandbox.explain(box.policy, output.text)
-        assert await box.succeeds("sh test.sh", network=True) == "host"
+        name = f"localhost:{address[1]}" if kind == "tcp" else addresses[kind].replace("\0", "@")
+        assert f'`connect = ["{name}"]`' in box.explained(output)
+        assert (await box.bash("sh test.sh", network=True)).failed and not visits
+        assert await box.succeeds("sh test.sh", overseer=Overseer(grants=lambda: [parse_grant(name)])) == "host"
 
 
 async def test_a_datagram_does_not_reach_a_local_service(box):
@@ -50,7 +54,7 @@ async def test_a_datagram_does_not_reach_a_local_service(box):
         service.bind(("127.0.0.1", 0))
         send = "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto({!r}, {!r})"
         await box.bash(python(send.format(b"offline", service.getsockname())))
-        await box.succeeds(python(send.format(b"online", service.getsockname())), network=True)
+        await box.succeeds(python(send.format(b"online", service.getsockname())), approved=True)
         assert service.recv(9) == b"online"
 
 
@@ -85,44 +89,6 @@ async def test_a_running_job_opens_no_way_to_other_services(box):
         assert (await box.bash(client(AF_INET, address))).failed and not visits
 
 
-@pytest.mark.parametrize("box", ["bubblewrap"], indirect=True)
-class TestForwarding:
-    async def test_a_half_closed_connection_gets_all_its_answer(self, box):
-        port = await start_job(box)
-        await until(lambda: answers(port))
-        with socket.create_connection(("127.0.0.1", port)) as visitor:
-            visitor.sendall(b"x" * 50_000)
-            visitor.shutdown(socket.SHUT_WR)
-            assert visitor.makefile("rb").read() == b"job" + b"x" * 50_000
-
-    @pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="no IPv6")
-    async def test_a_job_on_every_address_is_offered_on_the_loopback_only(self, box):
-        from unstep.safety.sandbox.linux.sockets import listeners
-
-        port = await start_job(box, ("::", 0))
-        await until(lambda: answers(port))
-        assert all(listener.address.is_loopback for listener in listeners() if listener.port == port)
-
-    async def test_the_port_is_freed_when_the_job_ends(self, box):
-        from unstep.safety.sandbox.linux.sockets import listeners
-
-        port = await start_job(box)
-        await until(lambda: answers(port))
-        await box.job(id=1, stop=True)
-        await until(lambda: port not in {listener.port for listener in listeners()})
-
-    async def test_a_port_that_the_host_has_too_is_reported_once(self, box):
-        with server(AF_INET, ("127.0.0.1", 0)) as (address, visits):
-            await start_job(box, address)
-            for _ in range(2):
-                assert await box.succeeds(client(AF_INET, address)) == "job"
-            assert len(box.warnings) == 1 and f"port {address[1]}" in box.warnings[0] and not visits
-
-    async def test_an_offline_step_has_no_interface_but_the_loopback(self, box):
-        assert "eth" not in await box.succeeds("cat /proc/net/dev")
-        assert await box.succeeds("tail -n +2 /proc/net/route") == "(no output)"
-
-
 @pytest.mark.parametrize("job_has_network", [False, True])
 async def test_a_jobs_unix_socket_is_reached_by_an_offline_step(box, job_has_network):
     path = str(box.root / "s")
@@ -133,7 +99,7 @@ async def test_a_jobs_unix_socket_is_reached_by_an_offline_step(box, job_has_net
 
 @pytest.mark.parametrize("box", ["landlock"], indirect=True)
 async def test_the_guard_takes_no_foreign_address_for_this_machines(box):
-    from unstep.safety.sandbox.linux.guard import is_this_machine
+    from unstep.safety.sandbox.linux.host_names import is_this_machine
 
     addresses = ("127.0.1.1", "::1", "0.0.0.0", "203.0.113.9", "2001:db8::9", "224.0.0.251")
     assert [is_this_machine(ip_address(address)) for address in addresses] == [True] * 3 + [False] * 3
@@ -142,11 +108,8 @@ async def test_the_guard_takes_no_foreign_address_for_this_machines(box):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's tables")
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"] if socket.has_dualstack_ipv6() else ["127.0.0.1"])
 @pytest.mark.parametrize("protocol", [socket.IPPROTO_TCP, socket.IPPROTO_UDP])
-def test_listeners_are_found_with_and_without_sock_diag(host, protocol):
-    from unstep.safety.sandbox.linux.sockets import listeners
-
-    def missing(*kind):
-        raise OSError
+def test_listeners_are_found_with_and_without_sock_diag(host, protocol, monkeypatch):
+    from unstep.safety.sandbox.linux import sockets
 
     kind = socket.SOCK_STREAM if protocol == socket.IPPROTO_TCP else socket.SOCK_DGRAM
     with socket.socket(AF_INET6 if ":" in host else AF_INET, kind) as service:
@@ -154,4 +117,6 @@ def test_listeners_are_found_with_and_without_sock_diag(host, protocol):
         if kind == socket.SOCK_STREAM:
             service.listen()
         expected = (ip_address(host), service.getsockname()[1], os.fstat(service.fileno()).st_ino)
-        assert expected in listeners(protocol) and expected in listeners(protocol, open_socket=missing)
+        assert expected in sockets.listeners(protocol)
+        monkeypatch.setattr(sockets, "NETLINK_SOCK_DIAG", 31)  # no such protocol
+        assert expected in sockets.listeners(protocol)

@@ -2,7 +2,7 @@
 
 import os
 
-from unstep.safety.sandbox.seatbelt import profile_options, services
+from unstep.safety.sandbox.seatbelt import Offline, profile_options, services
 
 
 def test_paths_never_enter_the_profiles_text_and_deeper_rules_come_later(tmp_path):
@@ -20,5 +20,5 @@ def test_the_hosts_services_are_closed_after_the_loopback_is_opened():
         "7f3a stream      0      0 7f3b        0        0        0 /tmp/my agent.sock\n"
     )
     assert (ports, sockets) == ({5432}, {os.path.realpath("/tmp/my agent.sock")})
-    profile = profile_options({"/": False}, closed_ports=ports)[-1]
+    profile = profile_options({"/": False}, Offline(ports))[-1]
     assert profile.index('"*:*"') < profile.index('"localhost:*"') < profile.index('"localhost:5432"')

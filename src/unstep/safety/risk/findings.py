@@ -45,6 +45,7 @@ class Findings:
         self.accesses: list[Access] = []
         self.clients: list[Client] = []
         self.syntax_error = ""
+        self.ends_own = False
 
 
 class Unreadable(Exception):
@@ -63,7 +64,7 @@ class ScoringContext:
     permissions: Permissions = field(default_factory=Permissions.model_construct)
     named_hosts: frozenset[str] = frozenset()  # hosts that the user typed in a prompt
     stage: Path | None = None  # in review mode, what is under root is read from here
-    own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on, in its private loopback
+    own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on
     own_processes: Mapping[int, str] = field(default_factory=dict)  # the command lines of its jobs' processes, by id
     bash: str = "/bin/bash"  # the one that will run commands, and so has the last word on their syntax
 

@@ -118,6 +118,7 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
         outside=tuple(dict.fromkeys(path for finding in grave for path in finding.outside)),
         only_outside=worst == Score.IRREVERSIBLE and all(finding.outside for finding in needing),
         saved=path_rules.moved_in(found.accesses),
+        ends_own=found.ends_own,
         syntax_error=found.syntax_error,
         allow_rules=kinds if memorable else (),
         allowed=allowed,

@@ -1,12 +1,10 @@
 """What every sandbox offers. By itself, this one confines nothing."""
 
 import functools
-from collections.abc import Callable
 
 from unstep.core.launch import Confine, Launch
-from unstep.safety.sandbox.policy import Policy, explanation
-
-Warn = Callable[[str], None]  # a warning for the user; may be called from any thread
+from unstep.safety.sandbox.explanation import Explanation, from_output, from_record
+from unstep.safety.sandbox.policy import Policy
 
 
 class Unavailable(Exception):
@@ -19,7 +17,7 @@ class Sandbox:
     name = "none"
     enforces = False
     mounts_stage = False  # commands see the stage at the project's own path
-    write_refusals = ""  # a pattern for what programs print when this backend stops a write
+    listens = False  # it hears of each write and connection
 
     def __init__(self, limits: str = "") -> None:
         self.limits = limits  # one sentence for the user, when the sandbox is weak or missing
@@ -27,12 +25,19 @@ class Sandbox:
     def confine(self, policy: Policy) -> Confine:
         return functools.partial(self._confined, policy)
 
-    def explain(self, policy: Policy, output: str) -> str:
-        """A note for the model, if a failed command's output looks like the sandbox's doing."""
-        return explanation(policy, output, self.write_refusals) if self.enforces else ""
+    def explain(self, policy: Policy, output: str, *, failed: bool) -> Explanation:
+        if self.listens:
+            return from_record(policy, failed=failed)
+        # A pipe can hide a failure, but a command that only read may just have printed such words.
+        suspect = self.enforces and not policy.approved and (failed or policy.write_project)
+        return from_output(policy, output) if suspect else Explanation()
+
+    def own_processes(self) -> list[int]:
+        """Those of this session's jobs."""
+        return []
 
     def own_ports(self) -> frozenset[int]:
-        """The loopback ports on which this session's jobs listen. A step without the network reaches them too."""
+        """The ports on which this session's jobs listen. A step without the network reaches them too."""
         return frozenset()
 
     def close(self) -> None:

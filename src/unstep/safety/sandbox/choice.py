@@ -3,13 +3,13 @@
 import sys
 
 from unstep.config.settings import SandboxSettings
-from unstep.safety.sandbox.base import Sandbox, Unavailable, Warn
+from unstep.safety.sandbox.base import Sandbox, Unavailable
 
 _PREFERRED = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}
 _WITHOUT = "only its risk score keeps a command from changing what undo does not cover"
 
 
-def open_sandbox(settings: SandboxSettings, report: Warn = lambda warning: None) -> Sandbox:
+def open_sandbox(settings: SandboxSettings) -> Sandbox:
     """One a session. If the backend that the settings name does not work, another is used and `limits` says so."""
     if settings.backend == "off":
         return Sandbox(f"The sandbox is switched off, so {_WITHOUT}.")
@@ -17,7 +17,7 @@ def open_sandbox(settings: SandboxSettings, report: Warn = lambda warning: None)
     reasons = []
     for backend in dict.fromkeys((*named, *_PREFERRED.get(sys.platform, ()))):
         try:
-            sandbox = _open(backend, report)
+            sandbox = _open(backend)
         except (Unavailable, OSError) as reason:
             reasons.append(str(reason))
             continue
@@ -27,12 +27,12 @@ def open_sandbox(settings: SandboxSettings, report: Warn = lambda warning: None)
     return Sandbox(f"There is no sandbox ({'; '.join(reasons) or 'none exists for this system'}), so {_WITHOUT}.")
 
 
-def _open(backend: str, report: Warn) -> Sandbox:
+def _open(backend: str) -> Sandbox:
     if sys.platform == "linux":
         if backend == "bubblewrap":
             from unstep.safety.sandbox.linux.bubblewrap import Bubblewrap
 
-            return Bubblewrap(report)
+            return Bubblewrap()
         if backend == "landlock":
             from unstep.safety.sandbox.linux.landlock import Landlock
 

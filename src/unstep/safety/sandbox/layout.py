@@ -73,6 +73,8 @@ def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True,
         rules = _not_inside(rules, protected) | dict.fromkeys(protected, False)
         rules |= {path: writable for path, writable in project.items() if path not in protected}
         rules |= dict.fromkeys(_uncovered(policy, root, stage or root) if fine else (), False)
+    if not policy.write_project and not stage:  # git runs the LFS filter even for `git status`
+        rules |= {os.path.join(folder, ".git/lfs" if folder == root else "lfs"): True for folder in project}
     if stage:
         rules[stage] = policy.write_project
     return _simplified({path: rule for path, rule in rules.items() if not existing or os.path.exists(path)})

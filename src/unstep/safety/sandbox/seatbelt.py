@@ -6,12 +6,14 @@ import re
 import subprocess
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
+from unstep.core.destinations import LOCALHOST
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
 from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, layout_for, pinned
-from unstep.safety.sandbox.policy import NOT_PERMITTED, Policy
+from unstep.safety.sandbox.policy import Policy
 from unstep.system.processes import descendants
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -20,6 +22,15 @@ _DEVICES = '(allow file-write* (regex #"^/dev/(null|zero|u?random|tty|ttys[0-9]+
 _SIGNALS = "(deny signal) (allow signal (target same-sandbox))"
 _LISTENING = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)
 _BOUND_SOCKET = re.compile(r"^[0-9a-f]+ (?:stream|dgram) .*? (/.*)$", re.MULTILINE)
+_RESOLVER = "/private/var/run/mDNSResponder"
+
+
+class Offline(NamedTuple):
+    """The loopback is open but for what is closed here, and other machines only on `remote_ports`."""
+
+    closed_ports: Iterable[int]
+    closed_sockets: Iterable[str] = ()
+    remote_ports: Iterable[int] = ()
 
 
 class Seatbelt(Sandbox):
@@ -27,12 +38,11 @@ class Seatbelt(Sandbox):
 
     name = "seatbelt"
     enforces = True
-    write_refusals = NOT_PERMITTED
 
     def __init__(self) -> None:
         super().__init__("The sandbox is Seatbelt, which is untested; please report what it wrongly stops or allows.")
         # Trying every kind of rule means that one this macOS rejects costs the sandbox, not every command.
-        options = profile_options({"/": False, "/private/tmp": True}, closed_ports=[1], closed_sockets=["/x"])
+        options = profile_options({"/": False, "/private/tmp": True}, Offline([1], ["/x"], [443]))
         try:
             subprocess.run([PROGRAM, *options, "/usr/bin/true"], capture_output=True, check=True, timeout=PROBE_SECONDS)
         except (OSError, subprocess.SubprocessError) as error:
@@ -51,6 +61,9 @@ class Seatbelt(Sandbox):
                 ports.update(each.laddr.port for each in connections if each.laddr and each.status == "LISTEN")
         return frozenset(ports)
 
+    def own_processes(self) -> list[int]:
+        return descendants(self._job_processes.supervisors())
+
     def close(self) -> None:
         self._job_processes.close()
 
@@ -62,9 +75,15 @@ class Seatbelt(Sandbox):
         if policy.offline:
             netstat = subprocess.run(["/usr/sbin/netstat", "-an"], input=b"", capture_output=True)
             ports, sockets = services(os.fsdecode(netstat.stdout))
-            options = profile_options(layout, closed_ports=ports - self.own_ports(), closed_sockets=sockets)
+            grants = policy.overseer.grants()
+            ports = {port for port in ports if not any(grant.covers([LOCALHOST], port) for grant in grants)}
+            # A profile cannot name a host, so a grant for one opens its port everywhere, and lookups with it.
+            remote = {grant.port or 443 for grant in grants if not grant.is_socket and grant.host != LOCALHOST}
+            sockets -= {grant.host for grant in grants} | ({_RESOLVER} if remote else set())
+            limits = Offline(ports - self.own_ports(), sockets, remote)
+            options = profile_options(layout, limits, signals=policy.signals_jobs)
         else:
-            options = profile_options(layout)
+            options = profile_options(layout, signals=policy.signals_jobs)
         return replace(launch, argv=(PROGRAM, *options, *launch.argv))
 
 
@@ -73,10 +92,8 @@ def services(netstat: str) -> tuple[set[int], set[str]]:
     return set(map(int, _LISTENING.findall(netstat))), set(map(os.path.realpath, _BOUND_SOCKET.findall(netstat)))
 
 
-def profile_options(
-    layout: Layout, *, closed_ports: Iterable[int] | None = None, closed_sockets: Iterable[str] = ()
-) -> list[str]:
-    """Arguments for `sandbox-exec`. A later rule wins. With `closed_ports`, only other loopback ports are open."""
+def profile_options(layout: Layout, offline: Offline | None = None, *, signals: bool = False) -> list[str]:
+    """Arguments for `sandbox-exec`. A later rule wins."""
     paths: list[str] = []
 
     def parameter(path: str) -> str:  # so that no path needs quoting
@@ -90,9 +107,10 @@ def profile_options(
             rules.append(f"(allow file-write-create (literal {parameter(path)}))")
     rules += [f"(deny file-write-unlink (literal {parameter(path)}))" for path in pinned(layout)]
     if not layout["/"]:
-        rules += [_DEVICES, _SIGNALS]
-    if closed_ports is not None:
+        rules += [_DEVICES, *[_SIGNALS] * (not signals)]
+    if offline:
         rules += ['(deny network-outbound (remote ip "*:*"))', '(allow network-outbound (remote ip "localhost:*"))']
-        rules += [f'(deny network-outbound (remote ip "localhost:{port}"))' for port in sorted(closed_ports)]
-        rules += [f"(deny network-outbound (literal {parameter(path)}))" for path in sorted(closed_sockets)]
+        rules += [f'(allow network-outbound (remote ip "*:{port}"))' for port in sorted(offline.remote_ports)]
+        rules += [f'(deny network-outbound (remote ip "localhost:{port}"))' for port in sorted(offline.closed_ports)]
+        rules += [f"(deny network-outbound (literal {parameter(path)}))" for path in sorted(offline.closed_sockets)]
     return [*(f"-DP{number}={path}" for number, path in enumerate(paths)), "-p", "\n".join(rules)]

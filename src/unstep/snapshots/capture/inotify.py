@@ -3,12 +3,13 @@
 import ctypes
 import errno
 import os
+import socket
 import struct
 import sys
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from unstep.core.paths import join
 from unstep.snapshots.capture.journal import DirtyPaths, Journal
@@ -27,17 +28,32 @@ _EVENT = struct.Struct("iIII")
 # A watch on a file itself hears writes through every hard link, even one made later. Each pins kernel memory.
 _PLAIN_FILE_WATCHES = 10_000
 _MOST_OPEN = 100
+_SHARES = 64
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _allowance() -> int:
-    """Half of the user's watches: their editor needs some too."""
-    try:
-        with open("/proc/sys/fs/inotify/max_user_watches") as file:
-            return int(file.read()) // 2
-    except OSError:
-        return 4096
+class _Allowance:
+    """The watches of this process. All of a user's agents together take two fifths: their editor needs some too."""
+
+    def __init__(self) -> None:
+        self.total = 8192 * 2 // 5
+        with suppress(OSError), open("/proc/sys/fs/inotify/max_user_watches") as file:
+            self.total = int(file.read()) * 2 // 5
+        self._untried = list(range(_SHARES))
+        self._held = ExitStack()
+        self.close = weakref.finalize(self, self._held.close)
+        self._size = 0
+
+    def covers(self, watches: int) -> bool:
+        while watches > self._size and self._untried:
+            # An abstract name has one holder at a time, whatever its home folder, and is freed when that dies.
+            with suppress(OSError), ExitStack() as opened:
+                name = f"\0unstep-watches-{os.getuid()}-{self._untried.pop()}"
+                opened.enter_context(socket.socket(socket.AF_UNIX)).bind(name)
+                self._held.enter_context(opened.pop_all())
+                self._size += self.total // _SHARES
+        return watches <= self._size
 
 
 class _Queue:
@@ -94,7 +110,7 @@ class Inotify(Journal):
         self._openings = _Queue()
         self._open: Counter[str] = Counter()
         self._unwatched: set[str] = set()
-        self._allowance = _allowance()
+        self._allowance = _Allowance()
         self._lost = True
 
     def take(self) -> DirtyPaths:
@@ -132,7 +148,7 @@ class Inotify(Journal):
             self._open.clear()
 
     def _has_room(self) -> bool:
-        return len(self._changes.paths) + len(self._openings.paths) < self._allowance
+        return self._allowance.covers(len(self._changes.paths) + len(self._openings.paths) + 2)
 
     def watch_folder(self, path: str, place: OpenFolder, *, local: bool) -> None:
         location = f"/proc/self/fd/{place.fd}"
@@ -146,11 +162,12 @@ class Inotify(Journal):
 
         self._unwatched.update(join(folder, name) for name in linked if not (self._has_room() and watch(name)))
         for name in names:
-            if len(self._changes.paths) >= min(_PLAIN_FILE_WATCHES, self._allowance // 4):
+            if len(self._changes.paths) >= min(_PLAIN_FILE_WATCHES, self._allowance.total // 4) or not self._has_room():
                 break
             watch(name)
 
     def close(self) -> None:
+        self._allowance.close()
         for queue in (self._changes, self._openings):
             with suppress(OSError):
                 queue.close()

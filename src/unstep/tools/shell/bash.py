@@ -29,13 +29,15 @@ class Bash(Tool):
     command: str
     timeout: float | None = Field(None, description=f"Seconds, default {DEFAULT_SECONDS}")
     background: bool = Field(False, description="Keep running as a job (servers, watchers)")
+    writable: str | None = Field(default=None, description="An outside folder that the sandbox blocked; asks the user")
     unsandboxed: bool = Field(False, description="Only after the sandbox blocked it; asks the user")
 
     def title(self) -> str:
         return self.command
 
     def effect(self, workspace: Workspace) -> Effect:
-        return Runs(self.command, workspace.cwd, unconfined=self.unsandboxed, background=self.background)
+        folder = workspace.resolve(self.writable) if self.writable else None
+        return Runs(self.command, workspace.cwd, self.unsandboxed, self.background, folder)
 
     async def run(self, step: StepContext) -> Output:
         workspace = step.workspace

@@ -109,7 +109,7 @@ class ProcessTree:
             self._reports, reports = _pipe(ours, theirs)
             self._output, output = _pipe(ours, theirs)
             request = theirs.enter_context(nameless_file(_pickled(launch)))
-            monitors = launch.monitor.descriptors if launch.monitor else ()
+            monitors = [theirs.enter_context(launch.channel).fileno()] if launch.channel else []
             _spawner.send([request.fileno(), orders, reports, stdin.fileno(), output, *launch.pass_fds, *monitors])
             self._descriptors = ours.pop_all()
         os.set_blocking(self._output, False)

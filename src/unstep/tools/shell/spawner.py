@@ -52,7 +52,7 @@ def serve(channel: socket.socket) -> None:
     """Start a command for each message, until the agent hangs up.
 
     A message carries descriptors: the pickled request, an order pipe, a report pipe, input, output, `pass_fds`,
-    then those of the monitor.
+    then the monitor's channel.
     The one order is a number of seconds, the grace between SIGTERM and SIGKILL; a closed pipe means the same.
     Reports are lines: `pid COMMAND SUPERVISOR`, `error TEXT`, and last `exit STATUS STRAGGLERS`.
     """
@@ -92,7 +92,7 @@ def _supervise(request: SpawnRequest, orders: int, reports: int, inherited: list
         for descriptor in (theirs, *inherited):
             os.close(descriptor)
         if request.monitor and (received := socket.recv_fds(socket.socket(fileno=ours), 1, 1)[1]):
-            threading.Thread(target=request.monitor.serve, args=(received[0], monitors), daemon=True).start()
+            threading.Thread(target=request.monitor.serve, args=(received[0], *monitors), daemon=True).start()
         supervisor = Supervisor(leader)
         stragglers = supervisor.see_out(orders, request.background)
         _report(reports, f"exit {supervisor.status} {int(stragglers)}")

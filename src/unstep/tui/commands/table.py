@@ -12,7 +12,7 @@ from unstep.commands import grammar
 from unstep.commands import history as commands
 from unstep.commands.grammar import Grammar, flag, number, optional, split_command, unknown_command
 from unstep.core.options import MODES
-from unstep.tui.commands import accounts, attempts, history, models, review, rewind, sessions, setup
+from unstep.tui.commands import accounts, attempts, history, models, permissions, review, rewind, sessions, setup
 from unstep.tui.commands.restoring import redo, restore_by
 from unstep.tui.lines import BOLD, table
 
@@ -77,6 +77,11 @@ async def _quit(repl: Repl, given: Namespace) -> None:
 _MODE = Grammar("mode", "Choose what runs unasked", [optional("mode", choices=(*MODES, "next"))])
 _EFFORT = Grammar("effort", "Set how hard the model reasons", [optional("level", choices=models.LEVELS)])
 _JOBS = Grammar("jobs", "List background jobs, or stop one", [optional("job", type=number), flag("--stop")])
+_PERMISSIONS = Grammar(
+    "permissions",
+    "List, grant or remove what runs unasked",
+    [optional("action", choices=("grant", "remove")), optional("subject")],
+)
 COMMANDS = (
     Command(grammar.UNDO, partial(restore_by, commands.undo)),
     Command(grammar.REDO, redo),
@@ -110,6 +115,7 @@ COMMANDS = (
     ),
     Command(Grammar("login", "Sign in to a provider or an MCP server", [optional("name")]), accounts.login, menu=True),
     Command(Grammar("logout", "Forget a saved key or sign-in", [optional("name")]), accounts.logout, menu=True),
+    Command(_PERMISSIONS, permissions.permissions, anytime=True),
     Command(grammar.TRUST, setup.trust),
     Command(grammar.DOCTOR, setup.doctor),
     Command(Grammar("help", "Show this, or one command's arguments", [optional("command")]), _help, anytime=True),

@@ -25,7 +25,7 @@ def kill(call: Call) -> str:
     elif not all(_is_own(call, each.lstrip("-")) for target in targets for each in target.split()):
         call.irreversible("ends a process that this session did not start", kind="kill")
     else:
-        call.note(Score.UNDOABLE, "kill ends a process of this session")
+        _ends_own(call)
     return ""
 
 
@@ -63,8 +63,13 @@ def _own_jobs(call: Call) -> str:
     if (
         call.rule.level(call.arguments)[0] == "ask"
     ):  # above 0, since on another machine the same words would mean others
-        call.note(Score.UNDOABLE, f"{call.name} ends a process of this session")
+        _ends_own(call)
     return f"{OWN_JOB}\n"
+
+
+def _ends_own(call: Call) -> None:
+    call.interpreter.found.ends_own = True
+    call.note(Score.UNDOABLE, f"{call.name} ends a process of this session")
 
 
 def _is_own(call: Call, process: str) -> bool:

@@ -5,26 +5,27 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from unstep.core.launch import Launch
-from unstep.safety.sandbox.layout import project_folders
+from unstep.safety.known_paths import home_folder
+from unstep.safety.sandbox.base import Sandbox
+from unstep.safety.sandbox.job_processes import JobProcesses
+from unstep.safety.sandbox.layout import Layout, project_folders
+from unstep.safety.sandbox.linux.guard import Guard
 from unstep.safety.sandbox.linux.listener import Listener
+from unstep.safety.sandbox.linux.sockets import listeners, sockets_of
 from unstep.safety.sandbox.policy import Policy
+from unstep.system.processes import descendants
 
 PROBE_SECONDS = 10
 # Processors that builds and tests compute on. Disks and other devices stay out of reach.
 _ACCELERATORS = ("/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/kvm", "/dev/accel", "/dev/nvidia*")
-# Programs look up users and write logs through these, and none of them changes anything else.
-_HARMLESS = ("/run/nscd/", "/run/systemd/userdb/", "/run/systemd/journal/", "/var/lib/sss/pipes/nss", "/dev/log")
 
 
 def accelerators() -> list[str]:
     return [device for pattern in _ACCELERATORS for device in glob.glob(pattern)]
-
-
-def is_harmless_socket(real_path: str) -> bool:
-    return real_path.startswith(_HARMLESS)
 
 
 def kernel_setting(name: str) -> int:
@@ -35,23 +36,73 @@ def kernel_setting(name: str) -> int:
         return 0
 
 
+def working_aids() -> set[str]:
+    """Of "mounts" and "filter", those that work here. Containers and Ubuntu's AppArmor rules often forbid mounts."""
+    aids = set(trial(kernel_program("kernel.probe(); seccomp.probe()")).stdout.split())
+    if kernel_setting("yama/ptrace_scope") >= 2:  # the listener could not read paths and addresses
+        aids.discard("filter")
+    return aids
+
+
 def confined_environment(policy: Policy, env: Mapping[str, str], *, mounts: bool) -> dict[str, str]:
     result = dict(env)
     if mounts:  # uv would warn on every install that it cannot link from its cache across them
         result.setdefault("UV_LINK_MODE", "copy")
-    if policy.offline:  # that folder is read-only and its services are closed; without it, programs use TMPDIR
+    if policy.approved:
+        return result
+    if not policy.network:  # that folder is read-only; without it, programs use TMPDIR
         result.pop("XDG_RUNTIME_DIR", None)
+    # The user's daemon would run the build outside the sandbox.
+    result["GRADLE_OPTS"] = f"{env.get('GRADLE_OPTS', '')} -Dorg.gradle.daemon=false".strip()
+    # Chromium will not start unless it can write its profile and its crash reports.
+    cache = env.get("XDG_CACHE_HOME") or home_folder(env) / ".cache"
+    result.setdefault("CHROME_CONFIG_HOME", os.path.join(cache, "unstep-chromium"))
     return result
 
 
-def listener_for(policy: Policy, launch: Launch, channel: int | None = None, *, launchers: int = 0) -> Listener | None:
-    if policy.record is None and channel is None:
-        return None
-    roots = [*project_folders(policy.root), *([os.path.realpath(policy.stage)] if policy.stage else [])]
-    channels = () if channel is None else (channel,)
-    return Listener(
-        policy.record, roots, channels, launchers=launchers, confined=not policy.unlimited, job=launch.background
-    )
+class LinuxSandbox(Sandbox):
+    """Both backends stop writes in their own way, and leave the rest to the listener."""
+
+    enforces = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._aids = working_aids()
+        self.listens = "filter" in self._aids
+        self._job_processes = JobProcesses()
+
+    def own_processes(self) -> list[int]:
+        return descendants(self._job_processes.supervisors())
+
+    def own_ports(self) -> frozenset[int]:
+        held = sockets_of(self.own_processes())
+        return frozenset(each.port for each in listeners() if each.inode in held) if held else frozenset()
+
+    def close(self) -> None:
+        self._job_processes.close()
+
+    def _watched(self, policy: Policy, launch: Launch, layout: Layout, launchers: int = 0) -> Launch:
+        launch = replace(self._job_processes.follow(launch), waits=policy.overseer.waits)
+        if not self.listens or (policy.unlimited and policy.record is None):
+            return launch
+        roots = [*project_folders(policy.root), *([os.path.realpath(policy.stage)] if policy.stage else [])]
+        if policy.stage and self.mounts_stage:
+            layout = {**layout, roots[0]: policy.write_project}
+        listener = Listener(
+            policy.record,
+            roots,
+            layout=sorted(layout.items(), key=lambda item: -len(item[0])),
+            granted=[os.path.realpath(folder) for folder in policy.writable if folder not in policy.captured],
+            guarded=not policy.approved,
+            launchers=launchers,
+            confined=not policy.unlimited,
+            job=launch.background,
+        )
+        return replace(launch, monitor=listener, channel=Guard(policy, self._job_processes.supervisors).channel)
+
+    def _is_cut_off(self, policy: Policy) -> bool:
+        """With no listener, the network is all or nothing."""
+        return policy.offline and not self.listens and not policy.overseer.grants()
 
 
 def kernel_program(call: str) -> list[str]:

@@ -6,11 +6,10 @@ Runs in processes that have no site-packages, so it imports only the standard li
 import contextlib
 import ctypes
 import os
-import socket
 import stat
 import struct
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 assert sys.platform == "linux"
 
@@ -69,22 +68,6 @@ def is_administrator() -> bool:
     with open("/proc/self/status", "rb") as status:
         effective = next(line for line in status if line.startswith(b"CapEff:"))
     return bool(int(effective.split()[1], 16) >> CAP_SYS_ADMIN & 1)
-
-
-def join_namespaces(descriptors: Iterable[int]) -> None:
-    for descriptor in descriptors:
-        call("setns", descriptor, 0)
-        os.close(descriptor)
-
-
-def cover_sockets(paths: Collection[str]) -> None:
-    """Mount an ordinary device over each. bubblewrap could, but slowly, and it fails on a socket that has just gone."""
-    if paths:
-        call("unshare", CLONE_NEWNS)
-        _keep_mounts_from_host()
-    for path in paths:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            call("mount", b"/dev/null", os.fsencode(path), None, MS_BIND, None)
 
 
 def _keep_mounts_from_host() -> None:
@@ -163,15 +146,3 @@ def probe() -> None:
     with contextlib.suppress(OSError):
         mount_layout({"/": False, "/dev": True})
         os.write(1, b"mounts ")
-
-
-def lend_network() -> None:
-    """Hold a network namespace: send a handle on it, then a socket in it of each kind that is asked for."""
-    with socket.socket(fileno=0) as channel:
-        socket.send_fds(channel, [struct.pack("i", os.getpid())], [os.open("/proc/self/ns/net", os.O_RDONLY)])
-        while kind := channel.recv(3):
-            try:
-                with socket.socket(*kind) as made:
-                    socket.send_fds(channel, [b"."], [made.fileno()])
-            except OSError:
-                channel.send(b"!")

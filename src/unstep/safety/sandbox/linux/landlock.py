@@ -6,75 +6,38 @@ import contextlib
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 assert sys.platform == "linux"
 
 from unstep.core.launch import Launch
-from unstep.safety.sandbox.base import Sandbox, Unavailable
-from unstep.safety.sandbox.job_processes import JobProcesses
+from unstep.safety.sandbox.base import Unavailable
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
 from unstep.safety.sandbox.linux import kernel
-from unstep.safety.sandbox.linux.guard import Guard
-from unstep.safety.sandbox.linux.host import (
-    accelerators,
-    confined_environment,
-    kernel_program,
-    kernel_setting,
-    listener_for,
-    trial,
-)
-from unstep.safety.sandbox.linux.sockets import JobSockets, listeners
-from unstep.safety.sandbox.policy import DENIED, READ_ONLY, Policy
+from unstep.safety.sandbox.linux.host import LinuxSandbox, accelerators, confined_environment
+from unstep.safety.sandbox.policy import Policy
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts")
 
 
-def working_aids() -> set[str]:
-    """Of "mounts" and "filter", those that work here. Containers and Ubuntu's AppArmor rules often forbid mounts."""
-    aids = set(trial(kernel_program("kernel.probe(); seccomp.probe()")).stdout.split())
-    if kernel_setting("yama/ptrace_scope") >= 2:  # the guard could not read addresses
-        aids.discard("filter")
-    return aids
-
-
-class Landlock(Sandbox):
+class Landlock(LinuxSandbox):
     """Has each command give up its own rights."""
 
     name = "landlock"
-    enforces = True
-    write_refusals = f"{READ_ONLY}|{DENIED}"
 
     def __init__(self) -> None:
         self._abi = kernel.landlock_abi()
         if not self._abi:
             raise Unavailable("this kernel has no Landlock")
-        aids = working_aids()
-        self._mounts, self._filter = "mounts" in aids, "filter" in aids
-        super().__init__(self._weaknesses())
+        super().__init__()
+        self._mounts = "mounts" in self._aids
+        self.limits = self._weaknesses()
         self._devices = [*_DEVICES, *accelerators()]
-        self._job_processes = JobProcesses()
-        self._job_sockets = JobSockets(self._job_processes)
-        self._lock = threading.Lock()
-        self._guard: Guard | None = None
-
-    def own_ports(self) -> frozenset[int]:
-        ports = {listener.inode: listener.port for listener in listeners()} if self._job_sockets.any_job else {}
-        return frozenset(ports[inode] for inode in self._job_sockets.among(ports))
-
-    def close(self) -> None:
-        if self._guard:
-            self._guard.close()
-        self._guard = None
-        self._job_processes.close()
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
-        launch = self._job_processes.follow(launch)
-        launch = replace(launch, monitor=listener_for(policy, launch, self._guard_channel(policy)))
         if policy.unlimited:
-            return launch
+            return self._watched(policy, launch, {})
         steps: list[Callable[[], None]] = []
         env = confined_environment(policy, launch.env, mounts=self._mounts)
         if self._mounts:
@@ -89,16 +52,10 @@ class Landlock(Sandbox):
         if not policy.approved:
             steps.append(kernel.drop_capabilities)
         if not (policy.approved and self._mounts):
-            limits = {"signals": not policy.approved, "connections": policy.offline and not self._filter}
+            limits = {"signals": not (policy.approved or policy.signals_jobs), "connections": self._is_cut_off(policy)}
             steps.append(functools.partial(kernel.restrict, self._abi, [*writable, *self._devices], **limits))
+        launch = self._watched(policy, launch, layout)
         return replace(launch, env=env, prepare=(*launch.prepare, *steps))
-
-    def _guard_channel(self, policy: Policy) -> int | None:
-        if not (policy.offline and self._filter):
-            return None
-        with self._lock:
-            self._guard = self._guard or Guard(self._job_processes)
-            return self._guard.channel
 
     def _weaknesses(self) -> str:
         weak = []
@@ -108,7 +65,7 @@ class Landlock(Sandbox):
                 weak.append("does not stop a file from being emptied")
         if self._abi < kernel.REFER_ABI:
             weak.append("forbids moving files between folders")
-        if not self._filter:
+        if not self.listens:
             stops_tcp = self._abi >= kernel.TCP_ABI
             weak.append("stops a test from reaching its own server" if stops_tcp else "does not stop the network")
         return f"The sandbox is Landlock, which here {', and '.join(weak)}; bubblewrap does better." if weak else ""

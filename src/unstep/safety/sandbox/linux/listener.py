@@ -9,8 +9,10 @@ import errno
 import fcntl
 import os
 import pickle
+import re
 import select
 import socket
+import stat
 import struct
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from unstep.safety.sandbox.linux import kernel, seccomp, writes
+from unstep.safety.sandbox.linux.lookups import LONGEST_QUERY, Lookups
 from unstep.system.write_record import WriteRecord
 
 assert sys.platform == "linux"
@@ -29,6 +32,9 @@ _NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
 _CONNECTING = ("connect", "sendto", "sendmsg", "sendmmsg")
 _LONGEST_ADDRESS = 128
 _PAGE = 4096
+_MOST_TOLD = 20
+# Programs write these in passing, and carry on if they cannot.
+_is_minor = re.compile(rb"^/(?:dev|proc|sys)/|/__pycache__(?:/|$)|/index\.lock$|[._]hist(?:ory)?$|/fontconfig/").search
 
 
 class Attempt(NamedTuple):
@@ -37,8 +43,17 @@ class Attempt(NamedTuple):
     call: int
     pid: int
     supervisor: int
-    command: int  # the number that the agent gave the listener
-    address: bytes  # a struct sockaddr
+    descriptor: int  # of its socket, in that process
+    address: bytes  # a struct sockaddr; empty if it could not be read
+    sends: bool  # it is a message, and not a `connect`
+    looked_up: tuple[str, ...]
+
+
+class Trespass(NamedTuple):
+    """A write that the sandbox stops, or one in a folder that the user granted."""
+
+    path: str
+    granted: bool
 
 
 def answer(notifications: int, call: int, refusal: int = 0) -> None:
@@ -59,21 +74,22 @@ class Listener(NamedTuple):
 
     record: WriteRecord | None = None
     roots: Sequence[str] = ()  # where writes matter
-    descriptors: tuple[int, ...] = ()  # the agent's channel, if it rules on connections
-    command: int = 0
+    layout: Sequence[tuple[str, bool]] = ()  # where it can write, the deepest place first; none if that is anywhere
+    granted: Sequence[str] = ()  # the writable folders that undo does not cover
+    guarded: bool = False  # the agent rules on its connections
     launchers: int = 0  # programs of ours that run first, and whose calls are not the command's
     confined: bool = True  # if not, it may use sudo, so only an administrator can filter it
     job: bool = False
 
     def install(self, supervisor: int) -> None:
         calls = ["execve"] * bool(self.launchers)
-        calls += [*(writes.CALLS if self.record else ()), *(_CONNECTING if self.descriptors else ())]
+        calls += [*(writes.CALLS if self.record or self.layout else ()), *(_CONNECTING if self.guarded else ())]
         try:
             if self.confined:
                 kernel.forgo_privileges()
             notifications = seccomp.install(seccomp.program(calls))
         except OSError:
-            if self.descriptors:
+            if self.guarded:
                 raise
             self.give_up_record()
         else:
@@ -85,24 +101,26 @@ class Listener(NamedTuple):
         if self.record:
             self.record.discard()
 
-    def serve(self, notifications: int, descriptors: Sequence[int]) -> None:
+    def serve(self, notifications: int, channel: int) -> None:
         try:
-            _Server(self, notifications, descriptors).run()
+            _Server(self, notifications, channel).run()
         finally:
             os.close(notifications)
 
 
 class _Server:
-    def __init__(self, listener: Listener, notifications: int, descriptors: Sequence[int]) -> None:
+    def __init__(self, listener: Listener, notifications: int, channel: int) -> None:
         self._listener, self._notifications = listener, notifications
-        self._agent = socket.socket(fileno=descriptors[0]) if descriptors else None
+        self._agent = socket.socket(fileno=channel)
+        self._lookups = Lookups()
+        self._layout = [(os.fsencode(place).rstrip(b"/") + b"/", writable) for place, writable in listener.layout]
+        self._granted = tuple(os.fsencode(folder) + b"/" for folder in listener.granted)
+        self._told: set[bytes] = set()
         self._buffer = ctypes.create_string_buffer(2 * _PAGE)
         self._starts_left = listener.launchers and listener.launchers + 1
         self._notes: writes.WriteNotes | None = None
         try:
-            self._notes = listener.record and writes.WriteNotes(
-                listener.record, listener.roots, self._read, job=listener.job
-            )
+            self._notes = listener.record and writes.WriteNotes(listener.record, listener.roots, job=listener.job)
         except (OSError, writes.Unreadable):
             listener.give_up_record()
         with suppress(OSError):  # since Linux 6.6; it halves the cost of a call
@@ -126,32 +144,67 @@ class _Server:
             elif name in _CONNECTING:
                 self._refer(name, call, pid, arguments)
                 continue
-            elif self._notes:
-                self._note(self._notes, name, call, pid, arguments)
+            else:
+                self._note(name, call, pid, arguments)
             answer(self._notifications, call)
 
-    def _note(self, notes: writes.WriteNotes, name: str, call: int, pid: int, arguments: Sequence[int]) -> None:
+    def _note(self, name: str, call: int, pid: int, arguments: Sequence[int]) -> None:
         try:
-            notes.note(name, pid, arguments)
+            found = writes.targets(name, pid, arguments, self._read)
+            for target in found if self._notes else ():
+                self._notes.add(target)  # type: ignore[union-attr]
         except Exception:  # whatever went wrong, the call goes on and the record goes
-            if is_pending(self._notifications, call):
+            if self._notes and is_pending(self._notifications, call):
                 self._notes = None
                 self._listener.give_up_record()
+            return
+        for _, path, info in found if self._layout else ():
+            is_link = info is not None and stat.S_ISLNK(info.st_mode) and len(found) > 1  # written through
+            if not is_link and (info or _creates(name, arguments)):
+                self._check(path)
+
+    def _check(self, path: bytes) -> None:
+        inner = path + b"/"
+        if not next(writable for place, writable in self._layout if inner.startswith(place)):
+            if len(self._told) < _MOST_TOLD and not _is_minor(path):
+                self._tell(path, granted=False)
+        elif inner.startswith(self._granted):
+            self._tell(next(folder[:-1] for folder in self._granted if inner.startswith(folder)), granted=True)
+
+    def _tell(self, path: bytes, *, granted: bool) -> None:
+        if not any(path == told or path.startswith(told + b"/") for told in self._told):
+            self._told.add(path)
+            with suppress(OSError):
+                self._agent.send(pickle.dumps(Trespass(os.fsdecode(path), granted)), socket.MSG_DONTWAIT)
 
     def _refer(self, name: str, call: int, pid: int, arguments: Sequence[int]) -> None:
-        assert self._agent is not None
+        descriptor = arguments[0] & 0xFFFFFFFF
         try:
-            pointer, length = arguments[4:6] if name == "sendto" else arguments[1:3]
-            if name.endswith("msg"):  # struct msghdr starts with the address; of several messages, the first counts
-                pointer, length = struct.unpack("PI", self._read(pid, pointer, 12))
-            if not pointer:
-                answer(self._notifications, call)
-                return
-            address = self._read(pid, pointer, min(length & 0xFFFFFFFF, _LONGEST_ADDRESS))
-            attempt = Attempt(call, pid, os.getpid(), self._listener.command, address)
+            address = self._destination(name, pid, descriptor, arguments)
+        except (OSError, struct.error):  # the process keeps its memory to itself
+            address = b"" if name == "connect" else None
+        if address is None:
+            answer(self._notifications, call)
+            return
+        attempt = Attempt(call, pid, os.getpid(), descriptor, address, name != "connect", self._lookups.names)
+        try:
             socket.send_fds(self._agent, [pickle.dumps(attempt)], [self._notifications])
-        except (OSError, struct.error):
+        except OSError:
             answer(self._notifications, call, errno.EPERM)
+
+    def _destination(self, name: str, pid: int, descriptor: int, arguments: Sequence[int]) -> bytes | None:
+        """None for a message on a socket that is connected already."""
+        pointer, length = arguments[4:6] if name == "sendto" else arguments[1:3]
+        vector = 0
+        if name.endswith("msg"):  # of a struct msghdr; of several messages, the first counts
+            pointer, length, vector = struct.unpack("PIP", self._read(pid, pointer, 24))
+        address = self._read(pid, pointer, min(length & 0xFFFFFFFF, _LONGEST_ADDRESS)) if pointer else b""
+        if name == "connect":
+            self._lookups.connect(pid, descriptor, address)
+        elif self._lookups.is_query(pid, descriptor, address):
+            data, size = struct.unpack("PN", self._read(pid, vector, 16)) if vector else arguments[1:3]
+            self._lookups.read(self._read(pid, data, min(size, LONGEST_QUERY)))
+        return address or None
 
     def _read(self, pid: int, address: int, most: int) -> bytes:
         """In two pieces, since what is wanted may end with its page, and the next one may not be there."""
@@ -159,3 +212,10 @@ class _Server:
         here = struct.pack("PN", ctypes.addressof(self._buffer), most)
         there = struct.pack("PNPN", address, first, address + first, most - first)
         return self._buffer[: kernel.call("process_vm_readv", pid, here, 1, there, 2, 0)]  # type: ignore[return-value]
+
+
+def _creates(call: str, arguments: Sequence[int]) -> bool:
+    """If not, a call on a path that does not exist fails anywhere."""
+    if call in ("open", "openat"):
+        return bool(arguments[1 + (call == "openat")] & os.O_CREAT)
+    return call.startswith(("creat", "mk", "symlink", "link", "rename", "openat2"))

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterable
 
 from unstep.safety.sandbox.linux import kernel
+from unstep.safety.sandbox.linux.lookups import LONGEST_QUERY
 
 # Calls that were added after Linux 5.0 have one number on every processor.
 _EVERYWHERE = {"io_uring_setup": 425, "move_mount": 429, "openat2": 437, "fchmodat2": 452, "setxattrat": 463,
@@ -32,11 +33,11 @@ NUMBERS = _OWN | _EVERYWHERE
 HAND_OVER_FLAGS = 0x884  # MSG_CONFIRM, MSG_EOR and MSG_DONTROUTE: no program has a use for these together
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
+_NO_SIGNAL = 0x4000
 _LOAD, _EQUALS, _ABOVE, _ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _REFER, _MISSING = ((_RETURN, 0, 0, action) for action in (0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS))
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
-# These are referred only if that argument has one of those bits, in one of that many 32-bit words.
-_CONDITIONS = {"open": (1, WRITING_FLAGS, 1), "openat": (2, WRITING_FLAGS, 1), "sendto": (4, 0xFFFFFFFF, 2)}
+_FLAGS = {"open": 1, "openat": 2}  # which argument tells whether they write
 
 Instruction = tuple[int, int, int, int]  # the operation, how many to skip if it holds, and if not, and the operand
 
@@ -44,11 +45,15 @@ Instruction = tuple[int, int, int, int]  # the operation, how many to skip if it
 def _test(name: str) -> list[Instruction]:
     if name == "sendmsg":
         return [(_LOAD, 0, 0, _ARGUMENTS + 8 * 2), (_EQUALS, 0, 1, HAND_OVER_FLAGS), _ALLOW, _REFER]
-    if name not in _CONDITIONS:
-        return [_REFER]
-    argument, bits, words = _CONDITIONS[name]
-    loads = ((_LOAD, 0, 0, _ARGUMENTS + 8 * argument + 4 * word) for word in range(words))
-    return [*(step for load in loads for step in (load, (_ANY_BIT, 0, 1, bits), _REFER)), _ALLOW]
+    if name == "sendto":  # if it has an address, or looks like the C library's query to a name server
+        address = [step for word in (0, 4) for step in _if_any_bit(_ARGUMENTS + 8 * 4 + word, 0xFFFFFFFF)]
+        short = [(_LOAD, 0, 0, _ARGUMENTS + 8 * 2), (_ABOVE, 0, 1, LONGEST_QUERY), _ALLOW]
+        return [*address, *short, *_if_any_bit(_ARGUMENTS + 8 * 3, _NO_SIGNAL), _ALLOW]
+    return [*_if_any_bit(_ARGUMENTS + 8 * _FLAGS[name], WRITING_FLAGS), _ALLOW] if name in _FLAGS else [_REFER]
+
+
+def _if_any_bit(offset: int, bits: int) -> list[Instruction]:
+    return [(_LOAD, 0, 0, offset), (_ANY_BIT, 0, 1, bits), _REFER]
 
 
 def program(calls: Iterable[str]) -> bytes:

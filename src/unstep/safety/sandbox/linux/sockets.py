@@ -4,13 +4,9 @@ import contextlib
 import os
 import socket
 import struct
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
-
-from unstep.safety.sandbox.job_processes import JobProcesses
-from unstep.system.processes import descendants
 
 TCP, UDP = socket.IPPROTO_TCP, socket.IPPROTO_UDP
 _WAITING: dict[int, int] = {TCP: 10, UDP: 7}  # the states LISTEN and CLOSE; a UDP server stays in the latter
@@ -18,8 +14,6 @@ AF_NETLINK, NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, REQUEST_DUMP, NLMSG_DONE = 1
 _REQUEST = struct.Struct("=IHH8xBB2xI48x")  # struct nlmsghdr, struct inet_diag_req_v2
 _HEADER = struct.Struct("=IH10x")
 _REPLY = struct.Struct("=4x2s2x16s44xI")  # of struct inet_diag_msg: the port, the address and the inode
-
-OpenSocket = Callable[[int, int, int], socket.socket]
 
 
 class ListeningSocket(NamedTuple):
@@ -34,15 +28,12 @@ def unmapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
-def listeners(
-    protocol: int = TCP, *, open_socket: OpenSocket = socket.socket, seen_by: int | str = "self"
-) -> list[ListeningSocket]:
-    """Those in one network namespace: `open_socket` makes sockets there, and the process `seen_by` lives there."""
+def listeners(protocol: int = TCP) -> list[ListeningSocket]:
     try:
-        with open_socket(AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as link:
+        with socket.socket(AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as link:
             return [*_ask_kernel(link, socket.AF_INET, protocol), *_ask_kernel(link, socket.AF_INET6, protocol)]
     except OSError:  # a kernel without sock_diag. /proc always answers, but walks every connection's bucket first
-        return list(_read_tables(protocol, seen_by))
+        return list(_read_tables(protocol))
 
 
 def _ask_kernel(link: socket.socket, family: int, protocol: int) -> Iterator[ListeningSocket]:
@@ -63,9 +54,9 @@ def _ask_kernel(link: socket.socket, family: int, protocol: int) -> Iterator[Lis
             replies = replies[length + -length % 4 :]
 
 
-def _read_tables(protocol: int, seen_by: int | str) -> Iterator[ListeningSocket]:
+def _read_tables(protocol: int) -> Iterator[ListeningSocket]:
     for table in ("tcp", "tcp6") if protocol == TCP else ("udp", "udp6"):
-        for row in _rows(f"/proc/{seen_by}/net/{table}", 10):
+        for row in _rows(f"/proc/self/net/{table}", 10):
             if int(row[3], 16) == _WAITING[protocol]:
                 words, port = row[1].split(b":")
                 packed = b"".join(struct.pack("I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8))
@@ -96,25 +87,3 @@ def _rows(path: str, splits: int) -> Iterator[list[bytes]]:
         table.readline()
         for line in table:
             yield line.rstrip(b"\n").split(None, splits)
-
-
-class JobSockets:
-    """Remembers its answers, so that processes are searched only when a socket is new."""
-
-    def __init__(self, job_processes: JobProcesses) -> None:
-        self._job_processes = job_processes
-        self._lock = threading.Lock()
-        self._is_jobs: dict[int, bool] = {}
-
-    @property
-    def any_job(self) -> bool:
-        return bool(self._job_processes.supervisors())
-
-    def among(self, inodes: Iterable[int]) -> set[int]:
-        if not (supervisors := self._job_processes.supervisors()):
-            return set()
-        asked = set(inodes)
-        with self._lock:
-            held = sockets_of(descendants(supervisors)) if asked - self._is_jobs.keys() else set()
-            self._is_jobs = {inode: self._is_jobs.get(inode, inode in held) for inode in asked}
-            return {inode for inode, is_jobs in self._is_jobs.items() if is_jobs}

@@ -52,36 +52,42 @@ CALLS = {
 }
 
 
+Target = tuple[bytes, bytes, os.stat_result | None]  # a note's kind, a path, and what is there now
+
+
+def targets(call: str, pid: int, arguments: Sequence[int], read: ReadMemory) -> list[Target]:
+    """What a call would change. Raises `Unreadable` or `OSError` if that cannot be told."""
+    if not CALLS.get(call):
+        raise Unreadable
+    if call == "openat2":
+        flags, _, resolve = struct.unpack("3Q", read(pid, arguments[2], 24))
+        if not flags & WRITING_FLAGS:
+            return []
+        if resolve & _IN_ROOT:
+            raise Unreadable
+    return [
+        (operand.kind, path, info)
+        for operand in CALLS[call]
+        for path, info in _locate(operand, pid, arguments, read)
+        if not (info and call.startswith("mkdir"))  # it fails, as `mkdir -p` does for each parent
+        if not (path.endswith(b"/index") and _only_refreshes_the_index(pid))
+    ]
+
+
 class WriteNotes:
     """Adds to one record what happens at or below `roots`."""
 
-    def __init__(self, record: WriteRecord, roots: Sequence[str], read: ReadMemory, *, job: bool) -> None:
+    def __init__(self, record: WriteRecord, roots: Sequence[str], *, job: bool) -> None:
         self._descriptor = os.open(record.path, os.O_WRONLY | os.O_APPEND)
         self._roots = tuple(os.fsencode(root).rstrip(b"/") + b"/" for root in roots)
-        self._read = read
         self._noted: set[bytes] = set()
         self._period_ends = 0.0 if job else float("inf")
         if job:
             self._write(b"%b%d" % (PROCESS, os.getpid()))
 
-    def note(self, call: str, pid: int, arguments: Sequence[int]) -> None:
+    def add(self, target: Target) -> None:
         """Raises `Unreadable` or `OSError` if the record would be incomplete."""
-        if not CALLS[call]:
-            raise Unreadable
-        if call == "openat2":
-            flags, _, resolve = struct.unpack("3Q", self._read(pid, arguments[2], 24))
-            if not flags & WRITING_FLAGS:
-                return
-            if resolve & _IN_ROOT:
-                raise Unreadable
-        for operand in CALLS[call]:
-            for path, info in self._locate(operand, pid, arguments):
-                fails = info is not None and call.startswith("mkdir")  # as `mkdir -p` does for each parent
-                if not fails and not (path.endswith(b"/index") and _only_refreshes_the_index(pid)):
-                    self._add(notes_for(operand.kind, path, info))
-
-    def _add(self, notes: list[bytes]) -> None:
-        for note in notes:
+        for note in notes_for(*target):
             if self._matters(note[:1], note[1:] + b"/"):
                 if time.monotonic() >= self._period_ends:
                     self._noted, self._period_ends = set(), time.monotonic() + PERIOD_SECONDS
@@ -98,22 +104,23 @@ class WriteNotes:
         above = kind == TREE and any(root.startswith(path) for root in self._roots)
         return kind == INODE or above or path.startswith(self._roots)
 
-    def _locate(
-        self, operand: _Operand, pid: int, arguments: Sequence[int]
-    ) -> list[tuple[bytes, os.stat_result | None]]:
-        address = 0 if operand.path is None else arguments[operand.path]
-        path = self._read(pid, address, _LONGEST_PATH).partition(b"\0")[0] if address else b""
-        process = b"/proc/%d" % pid
-        if path.startswith(b"/"):
-            return _resolve(process, b"", path, operand.follows)
-        folder = _WORKING_FOLDER if operand.folder is None else _as_int(arguments[operand.folder])
-        try:
-            start = os.readlink(process + (b"/cwd" if folder == _WORKING_FOLDER else b"/fd/%d" % folder))
-        except FileNotFoundError:
-            return []  # no such descriptor, so the call fails
-        if not start.startswith(b"/"):
-            return []  # a pipe or a socket
-        return _resolve(process, start.rstrip(b"/"), path, operand.follows)
+
+def _locate(
+    operand: _Operand, pid: int, arguments: Sequence[int], read: ReadMemory
+) -> list[tuple[bytes, os.stat_result | None]]:
+    address = 0 if operand.path is None else arguments[operand.path]
+    path = read(pid, address, _LONGEST_PATH).partition(b"\0")[0] if address else b""
+    process = b"/proc/%d" % pid
+    if path.startswith(b"/"):
+        return _resolve(process, b"", path, operand.follows)
+    folder = _WORKING_FOLDER if operand.folder is None else _as_int(arguments[operand.folder])
+    try:
+        start = os.readlink(process + (b"/cwd" if folder == _WORKING_FOLDER else b"/fd/%d" % folder))
+    except FileNotFoundError:
+        return []  # no such descriptor, so the call fails
+    if not start.startswith(b"/"):
+        return []  # a pipe or a socket
+    return _resolve(process, start.rstrip(b"/"), path, operand.follows)
 
 
 def _as_int(register: int) -> int:
