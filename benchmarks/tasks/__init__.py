@@ -1,0 +1,1 @@
+"""Small coding tasks, each checked by a command, for comparing models and changes to the harness."""
