@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from benchmarks import report
 from benchmarks.lab import AGENT
@@ -15,11 +16,28 @@ from benchmarks.tasks.task import NotStarted, Result, attempt, load_tasks
 COUNTS = ("steps", "failed_calls", "input_tokens", "output_tokens", "seconds")
 
 
+def _name(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is empty; name the model as for agent")
+    return text
+
+
+def _address(text: str) -> str:
+    """An unset variable in a script must not send the tasks to a default address, or to port 80."""
+    try:
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.netloc.endswith(":"):
+            return text
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole address, such as http://HOST:PORT/v1")
+
+
 def _arguments(names: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tasks", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--model", help="as for agent; the key comes from the provider's usual variable")
-    parser.add_argument("--base-url", help="as for agent")
+    parser.add_argument("--model", type=_name, required=True, help="as for agent; the key comes from the provider's usual variable")
+    parser.add_argument("--base-url", type=_address, help="as for agent")
     parser.add_argument("--settings", type=Path, metavar="FILE", help="a settings.toml to use; your own is not read")
     parser.add_argument("--agent", default=AGENT, metavar="PROGRAM", help="another build to measure")
     parser.add_argument("--max-steps", type=int, default=8, help="for each task (default: %(default)s)")

@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.lab import Home
 
 CHECK_SECONDS = 30
+_NOT_INHERITED = ("XDG_", "GIT_", "UNSTEP_MODEL", "UNSTEP_BASE_URL")
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ def attempt(task: Task, folder: Path, agent: Sequence[str], settings: str, secon
     folder.mkdir(parents=True)
     home, project = Home(folder, settings), folder / "project"
     task.lay_out(project, home)
-    # Keys and proxies come from the caller. Their instructions, skills and sessions stay out of it.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "GIT_"))}
+    # Keys and proxies come from the caller. Their address, instructions, skills and sessions stay out of it.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     started = time.monotonic()
     try:
         done = _run([*agent, "--json", "-p", task.prompt], project, with_python(inherited | home.env), seconds)
