@@ -36,7 +36,9 @@ def _address(text: str) -> str:
 def _arguments(names: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.tasks", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"default: all of {', '.join(names)}")
-    parser.add_argument("--model", type=_name, required=True, help="as for agent; the key comes from the provider's usual variable")
+    parser.add_argument(
+        "--model", type=_name, required=True, help="as for agent; the key comes from the provider's usual variable"
+    )
     parser.add_argument("--base-url", type=_address, help="as for agent")
     parser.add_argument("--settings", type=Path, metavar="FILE", help="a settings.toml to use; your own is not read")
     parser.add_argument("--agent", default=AGENT, metavar="PROGRAM", help="another build to measure")

@@ -10,11 +10,13 @@ from tests.support.project import KEY
 from tests.support.waiting import until
 
 
-async def test_the_prompt_and_the_schemas_stay_under_8000_characters(project):
+@pytest.mark.parametrize("model", ["scripted", "gpt-5"])
+async def test_the_prompt_and_the_schemas_stay_under_8000_characters(project, model):
     for number in range(200):
         project.write(f"an-untracked-file-with-quite-a-long-name-{number:060}", "")
-    await (await project.start()).prompt("hello")
+    await (await project.start(model=model, base_url=project.model.url)).prompt("hello")
     request = project.model.requests[0]
+    assert ("apply_patch" in str(request["tools"])) == (model == "gpt-5")
     assert len(request["messages"][0]["content"]) + len(json.dumps(request["tools"])) < 8000
 
 
@@ -135,7 +137,8 @@ async def test_a_nearly_full_context_is_summarized_and_the_request_kept_word_for
     full = Reply(calls=bash("seq 3000").calls, usage={"prompt_tokens": 8000, "completion_tokens": 5})
     await (await project.start(bash("ls"), full)).prompt("rename the widget")
     assert SUMMARY in project.model.heard() and "rename the widget" in project.model.heard()
-    assert project.model.results() == []
+    (newest,) = project.model.results()
+    assert newest.startswith("1\n2\n") and newest.endswith("3000")
 
 
 async def test_a_history_too_long_to_send_is_summarized_in_pieces(project):
@@ -161,11 +164,11 @@ async def test_a_prompt_that_can_never_fit_is_an_error_and_not_a_loop(project):
 async def test_a_summary_shrinks_one_side_and_redo_takes_it_back(project, side, kept, gone):
     session = await project.start()
     for word in ("alpha", "beta"):
-        await project.turn(session, bash(f"touch {word}"), text=word)
+        await project.turn(session, bash(f"touch {word[:3]}"), text=word)
 
     await session.summarize(session.history.turn_entry(2), side)
     await session.prompt("gamma")
-    assert kept in project.model.heard() and gone not in project.model.heard() and project.exists(gone)
+    assert kept in project.model.heard() and gone not in project.model.heard() and project.exists(gone[:3])
 
     await session.history.redo()
     await session.prompt("delta")

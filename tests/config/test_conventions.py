@@ -93,3 +93,45 @@ def test_a_skill_that_the_user_keeps_for_themselves_is_a_command_and_not_the_mod
     (command,) = find_commands(root)
     assert (find_skills(root), command.name) == ([], "deploy")
     assert command.expand("now").endswith("Ship now.")
+
+
+def test_imports_are_followed_from_the_file_that_names_them(root, put, home):
+    put(home / ".claude/CLAUDE.md", "@~/mine.md")
+    put(home / "mine.md", "mine")
+    put("CLAUDE.md", "See @docs/a\\ b.md, ask @bob or x@y.md. `@no.md`\r\n```\r\n@no.md\r\n```".encode("utf-16"))
+    put("docs/a b.md", "@../CLAUDE.md (@deep.txt)")
+    put("docs/deep.txt", "deep")
+    put("no.md", "only an example")
+    put("CLAUDE.local.md", "personal")
+    notices = []
+    found = project_instructions(root, root, notices.append)
+    assert [file.path.name for file in found] == [
+        "CLAUDE.md",
+        "mine.md",
+        "CLAUDE.md",
+        "a b.md",
+        "deep.txt",
+        "CLAUDE.local.md",
+    ]
+    assert not notices
+
+
+@pytest.mark.parametrize(
+    ("claude", "agents", "said"),
+    [
+        ("other rules", "rules", "CLAUDE.md: AGENTS.md comes first"),
+        ("rules", "rules", None),
+        ("@AGENTS.md", "rules", None),
+        ("other rules", "@CLAUDE.md", None),
+        ("@~/private.md", "", "private.md: a project's instructions may not lead out of it"),
+        ("@gone.md", "", "it does not exist"),
+        ("a\0b", "", "binary"),
+    ],
+)
+def test_what_the_model_does_not_get_is_named(root, put, home, claude, agents, said):
+    put(home / "private.md", "secret")
+    put("CLAUDE.md", claude)
+    put("AGENTS.md", agents)
+    notices = []
+    assert "secret" not in texts(project_instructions(root, root, notices.append))
+    assert [said in notice for notice in notices] == [True] * bool(said)

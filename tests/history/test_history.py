@@ -197,14 +197,14 @@ async def test_retry_can_be_compared_and_either_result_kept(project):
     assert project.read("a.txt") == "second\n"
 
 
-async def test_the_model_can_undo_only_its_own_steps_of_this_turn(project):
+async def test_the_model_undoes_only_its_own_steps_of_this_turn_unasked(project):
     session = await project.start(bash("touch earlier"))
     await session.prompt("one")
 
     await project.turn(session, bash("rm -r src"), call("undo"), call("undo"), call("undo", step=1))
 
     assert project.exists("src/app.py") and project.exists("earlier")
-    assert all("only your own changes" in result for result in project.model.results()[-2:])
+    assert all("needs the user's approval" in result for result in project.model.results()[-2:])
 
 
 async def test_the_net_diff_leaves_out_undone_steps_and_the_users_files(project):

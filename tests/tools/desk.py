@@ -10,8 +10,9 @@ import pytest
 from unstep.core.errors import ToolError
 from unstep.core.launch import unconfined
 from unstep.core.messages import ToolCall
+from unstep.tools.apply_patch import ApplyPatch
 from unstep.tools.base import StepContext
-from unstep.tools.edit import Edit
+from unstep.tools.edit import Edit, EditCell, Insert
 from unstep.tools.fetch import Fetch
 from unstep.tools.glob import Glob
 from unstep.tools.grep import Grep
@@ -20,7 +21,7 @@ from unstep.tools.toolbox import Toolbox
 from unstep.tools.workspace import Workspace
 from unstep.tools.write import Write
 
-TOOLS = (Read, Write, Edit, Grep, Glob, Fetch)
+TOOLS = (Read, Write, Edit, Grep, Glob, Fetch, ApplyPatch, Insert, EditCell)
 
 
 class Desk:

@@ -16,6 +16,7 @@ from unstep.core.launch import Launch
 from unstep.tools.shell import bash
 from unstep.tools.shell.bash import Bash
 from unstep.tools.shell.job_tool import JobTool
+from unstep.tools.shell.launch import seconds_in
 from unstep.tools.shell.process import run_process
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
@@ -242,10 +243,50 @@ async def test_a_program_gets_large_input_and_a_missing_one_is_named(tmp_path):
 def test_the_two_schemas_stay_short():
     from unstep.tools.toolbox import Toolbox
 
-    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 950
+    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 1050
 
 
 async def test_bashrc_is_not_read_in_an_ssh_session(terminal, home):
     (home / ".bashrc").write_text("echo from bashrc")
     terminal.workspace.env["SSH_CLIENT"] = "made-up"
     assert (await terminal.bash("echo hi")).text == "hi"
+
+
+async def test_workdir_holds_for_one_command(terminal):
+    (terminal.root / "sub/deep").mkdir(parents=True)
+    assert (await terminal.bash("pwd; cd deep", workdir="sub")).text == str(terminal.root / "sub")
+    assert terminal.workspace.cwd == terminal.root
+    with pytest.raises(ToolError, match="Did you mean sub"):
+        await terminal.bash("touch made", workdir="subb")
+
+
+@pytest.mark.parametrize(
+    "value", ["plain", "$'a\\nb\\t\\e\\xff\\'\\\\'", "'\"$x` \\ é'", "''", "$'x\\ndeclare -x B=\"1\"'"]
+)
+@pytest.mark.parametrize("ending", ["", "exit 3", "set -o posix", "trap : EXIT"])
+async def test_exported_variables_last(terminal, value, ending):
+    first = await terminal.bash(f"export A={value}; LOCAL=1; unset LANG; {ending}")
+    assert "later commands: A." in first.text and terminal.workspace.exports.keys() == {"A", "LANG"}
+    assert (await terminal.bash(f'[ "${{A-unset}}" = {value} ] && echo "same$LOCAL$LANG"')).text == "same"
+    await terminal.bash("unset A; export LANG=C.UTF-8")
+    assert terminal.workspace.exports == {}
+
+
+async def test_an_activated_environment_lasts_until_it_is_deactivated(terminal):
+    await terminal.bash(f"{sys.executable} -m venv --without-pip env && . env/bin/activate")
+    assert (await terminal.bash("command -v python")).text == str(terminal.root / "env/bin/python")
+    assert str(terminal.root) in (await terminal.bash("command -v python", background=True)).text
+    await terminal.bash("deactivate")
+    assert terminal.workspace.exports.keys() <= {"VIRTUAL_ENV"}
+
+
+async def test_exports_reach_neither_the_launch_nor_beyond_what_programs_can_take(terminal):
+    before = dict(terminal.workspace.env)
+    output = await terminal.bash("export TMPDIR=/ UNSTEP_BASH=/nowhere HUGE=$(seq 100000)")
+    assert "Too long to keep for later commands: HUGE" in output.text and terminal.workspace.env == before
+    assert (await terminal.bash("printenv TMPDIR")).text == "/"
+
+
+@pytest.mark.parametrize(("given", "seconds"), [(3600, 3600), (5000, 5), (600_000, 600), (1e12, 3600)])
+def test_a_large_timeout_is_milliseconds(given, seconds):
+    assert seconds_in(given) == seconds

@@ -178,7 +178,7 @@ async def test_a_file_changed_since_it_was_read_is_refused_until_read_again(desk
         ("4\t\ttotal = price * count", "Leave out the line numbers"),
         ("def cost(price, count):\n\ttotal = 0\n\treturn total", "first differs at line 4"),
         ("name = 'a b'", "differs only in whitespace: it is \"name = 'a\\xa0b'\""),
-        ("zzzz qqqq", "Nothing in the file is like it"),
+        ("zzzz qqqq", "The whole file is:\n1\timport os"),
     ],
 )
 async def test_a_failed_match_shows_the_nearest_text(desk, old, said):
@@ -204,7 +204,7 @@ async def test_what_is_not_a_text_file_is_refused_without_hanging(desk):
     assert "Not a directory" in await desk.refusal("write", path="dir/blob/x", content="x")
     assert "loop" in await desk.refusal("write", path="loop", content="x")
     assert "binary" in await desk.refusal("edit", path="dir/blob", old_text="a", new_text="b")
-    assert "old_text is empty" in await desk.refusal("edit", path="dir/blob", old_text="", new_text="b")
+    assert "binary" in await desk.refusal("edit", path="dir/blob", old_text="", new_text="b")
     assert "surrogate" in await desk.refusal("write", path="f", content="\ud83d")
 
 

@@ -79,3 +79,30 @@ async def test_mistakes_name_the_next_move(terminal, monkeypatch):
     with pytest.raises(ToolError, match="Stop one first"):
         await terminal.bash("true", background=True)
     assert (await terminal.job(stop=True)).failed and terminal.workspace.jobs.running()
+
+
+async def test_a_job_is_awaited_until_a_pattern_or_its_end(terminal):
+    script = f"echo up; {WAIT_FOR_GO}; seq 50000; printf 'Ready (de'; sleep .1; echo 'v)'; seq 50000; read x; echo last"
+    await terminal.bash(script, background=True)
+    assert "Nothing matched" not in (await terminal.job(id=1, until="^up$")).text
+    assert "Nothing matched up in 0.1 s" in (await terminal.job(id=1, until="up", wait=0.1)).text
+    waiting = asyncio.create_task(terminal.job(id=1, until="Ready (dev)"))
+    await terminal.bash("touch go")
+    assert (await waiting).text.endswith("[Job 1: running.]")
+    assert "has not ended" in (await terminal.job(id=1, until="exit", wait=0.1)).text
+    assert (await terminal.job(id=1, input="x", until="exit")).text.endswith("last\n[Job 1: ended with exit status 0.]")
+    assert "Nothing matched [" in (await terminal.job(id=1, until="[")).text
+
+
+async def test_a_job_takes_input_until_that_is_closed(terminal):
+    await terminal.bash("echo ready; cat", background=True)
+    assert (await terminal.job(id=1, input="héllo", until="llo")).text.startswith("héllo\n")
+    assert "ended with exit status 0" in (await terminal.job(id=1, input="\x04", until="exit")).text
+    with pytest.raises(ToolError, match="no longer running"):
+        await terminal.job(id=1, input="more")
+
+
+async def test_input_that_a_job_never_reads_blocks_nothing(terminal):
+    await terminal.bash("echo ready; sleep 600", background=True)
+    assert "running" in (await terminal.job(id=1, input="x" * 2_000_000, wait=0.05)).text
+    assert "stopped" in (await terminal.job(id=1, input="\x03")).text

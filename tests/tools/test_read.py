@@ -60,8 +60,10 @@ async def test_a_missing_file_brings_up_near_names(desk):
     desk.put("src/settings.py")
     assert "Did you mean src/settings.py?" in await desk.refusal("read", path="src/Setings.py")
     assert "Did you mean src/settings.py?" in await desk.refusal("read", path="srcs/settings.py")
+    assert "Did you mean src/settings.py?" in await desk.refusal("read", path="/no-such-repo/src/settings.py")
+    desk.put("top.txt")
     desk.workspace.cwd = desk.root / "src"
-    assert "Did you mean settings.py?" in await desk.refusal("read", path="src/settings.py")
+    assert f"Did you mean {desk.root.as_posix()}/top.txt?" in await desk.refusal("read", path="top.txt")
 
 
 def picture(kind, width, height, pixels=None):

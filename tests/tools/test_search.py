@@ -81,7 +81,10 @@ def test_ignored_files_are_searched_when_named_or_asked_for(desk, search):
 
 def test_context_is_shown_once_and_runs_are_separated(desk, search):
     desk.put("f", "hit\na\nhit\nb\nc\nd\nhit\n")
-    assert search("f", regex="hit", context=1) == "f:1:hit\nf-2-a\nf:3:hit\nf-4-b\n--\nf-6-d\nf:7:hit"
+    assert (
+        search("f", regex="hit", before=1, after=1)
+        == "f:1:hit\nf-2-a\nf:3:hit\nf-4-b\n--\nf-6-d\nf:7:hit\n[3 matches in 1 file.]"
+    )
 
 
 @pytest.mark.parametrize(

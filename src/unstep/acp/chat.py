@@ -226,7 +226,8 @@ class Chat:
         return answer
 
     async def ask_form(self, form: Form) -> FormAnswer:
-        message = f"MCP server {form.server} asks: {form.message}"
+        asker = f"MCP server {form.server}" if form.server else "the model"
+        message = f"{asker} asks: {form.message}" if form.server else form.message
         if form.url:
             self.feed.remark(f"{message} {form.url}")
             return FormAnswer("decline")
@@ -236,7 +237,7 @@ class Chat:
             await self._outbox.flush()
             response = await self._connection.create_elicitation(message, mode)
         except (RequestError, ValueError, ConnectionError) as error:
-            self.feed.remark(f"The editor could not show a question of MCP server {form.server}: {error}")
+            self.feed.remark(f"The editor could not show a question of {asker}: {error}")
             return FormAnswer("cancel")
         return FormAnswer(response.action, response.model_dump().get("content"))
 

@@ -2,24 +2,28 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
+from unstep.agent.advice import NOTHING_EDITED, after_refusal
 from unstep.agent.conversation import Conversation
 from unstep.agent.limits import TurnLimits
+from unstep.agent.repeats import Repeats
+from unstep.agent.results import cut_to
 from unstep.agent.system_prompt import spell_out
 from unstep.config.instructions import Instructions, nested_instructions
 from unstep.core.effects import Effect, Inert, Reads, Runs, Writes
 from unstep.core.errors import ModelError, ToolError, UnfinishedReply
 from unstep.core.events import Noticed
-from unstep.core.messages import AssistantMessage, ToolCall, ToolResult
+from unstep.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from unstep.core.text import first_line, one_line
-from unstep.sessions.entries import ToolResultEntry
+from unstep.sessions.entries import NoteEntry, ToolResultEntry
 from unstep.steps.executor import Caller, Executor
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.workspace import Workspace
 
 MOST_CUT_REPLIES = 3
+LONGEST_RESULT = 60_000  # in a roomy window; for the tools that cannot scale their own limit
 CUT_OFF = "Not run: your reply hit the output limit, so this call may be incomplete. Send it again, in smaller parts."
 
 
@@ -66,6 +70,10 @@ class Loop:
     limits: TurnLimits
     caller: Caller
     steer: Callable[[], Awaitable[bool]] | None = None  # hands over what the user has typed; says if there was any
+    repeats: Repeats = field(default_factory=Repeats)
+    _tried: set[str] = field(default_factory=set)
+    _edit_failed: bool = False
+    _reminded: bool = False
 
     async def run(self) -> str:
         cut_replies = 0
@@ -84,8 +92,19 @@ class Loop:
                 await self._run_calls(reply.calls)
             self._remark_on(reply)
             steered = self.steer and await self.steer()
-            if not steered and not reply.calls:
+            if steered:
+                self.repeats.clear()
+            elif not reply.calls and not self._remind():
                 return reply.text
+            self.repeats.check()
+
+    def _remind(self) -> bool:
+        """Once a turn. A model that stops right after a failed edit often reports it as made."""
+        if self._reminded or not self._edit_failed:
+            return False
+        self._reminded = True
+        self.conversation.log.append(NoteEntry(message=UserMessage.of(NOTHING_EDITED)))
+        return True
 
     def _remark_on(self, reply: AssistantMessage) -> None:
         if reply.stop == "length":
@@ -125,17 +144,26 @@ class Loop:
         self.conversation.model.check_policy()
         self.limits.take_step()
         workspace = self.caller.workspace
-        seen_before, cwd_before = dict(workspace.seen), workspace.cwd
+        workspace.window = self.conversation.model.usable_window
+        seen_before, cwd_before, exported_before = dict(workspace.seen), workspace.cwd, workspace.exported()
         step = await self.executor.execute(tool, self.caller, call.id)
         self.limits.denied += step.event.outcome == "denied"
         instructions = self._new_instructions(step.effect)
-        text, failed = step.describe() + spell_out(instructions), step.event.outcome != "ok"
+        notes = step.describe().removeprefix(step.event.output)
+        if step.event.changed and workspace.cwd != workspace.root:
+            notes += f"\n[Those paths start from {workspace.root}, not from the working directory.]"
+        notes += after_refusal(step.event, step.effect, workspace, self._tried)
+        self._tried.add(step.event.title)
+        self._edit_failed = step.event.category == "edit" and step.event.outcome == "failed"
+        notes += self.repeats.note(tool, step.event) + spell_out(instructions)
+        text = cut_to(step.event.output, workspace.cap(LONGEST_RESULT)) + notes
         self.conversation.log.append(
             ToolResultEntry(
-                result=ToolResult(call_id=call.id, text=text, images=step.images, is_error=failed),
+                result=ToolResult(call_id=call.id, text=text, images=step.images, is_error=step.event.outcome != "ok"),
                 seen={str(path): digest.hex() for path, digest in workspace.seen.items() - seen_before.items()} or None,
                 cwd=str(workspace.cwd) if workspace.cwd != cwd_before else "",
-                notes=text[len(step.event.output) :],
+                notes=notes,
+                exported=workspace.exported() if workspace.exported() != exported_before else None,
                 instructions=tuple(str(file.path) for file in instructions),
             )
         )
@@ -144,7 +172,17 @@ class Loop:
     def _new_instructions(self, effect: Effect) -> list[Instructions]:
         """The AGENTS.md files of the folders that the step went into, unless the model has them already."""
         workspace = self.caller.workspace
-        if not isinstance(effect, Reads | Writes | Runs):
-            return []
-        found = nested_instructions(workspace.root, workspace.cwd if isinstance(effect, Runs) else effect.path)
-        return [file for file in found if str(file.path) not in self.conversation.instruction_files()]
+        if isinstance(effect, Runs):
+            paths = {effect.cwd, workspace.cwd}
+        else:
+            paths = set(
+                effect.paths if isinstance(effect, Writes) else [effect.path] if isinstance(effect, Reads) else []
+            )
+        found = [file for path in sorted(paths) for file in nested_instructions(workspace.root, path, self._name_once)]
+        known = self.conversation.instruction_files() if found else ()
+        return [file for file in dict.fromkeys(found) if str(file.path) not in known]
+
+    def _name_once(self, notice: str) -> None:
+        if notice not in self.conversation.named:
+            self.conversation.named.add(notice)
+            self.conversation.emit(Noticed(text=notice, level="warning"))

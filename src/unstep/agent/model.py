@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 from unstep.agent.limits import TurnLimits
@@ -16,6 +18,9 @@ from unstep.models.providers import Providers, split_name, with_settings
 from unstep.sessions.entries import UsageEntry
 from unstep.sessions.file import SessionFile
 from unstep.system.tasks import Background
+
+WINDOW_TIMEOUT = 3.0
+_TRAINED_ON_PATCHES = re.compile(r"gpt-?(4\.1|[5-9]|oss)|codex|(^|/)o[3-9]\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,16 @@ class SessionModel:
     async def _look_up_window(self, model: Model) -> None:
         self.learn_window(await model.context_window())
         self._usable_window = await model.usable_window()
+
+    async def find_window(self) -> None:
+        """Before a large request, which cannot wait for the look-up that follows a reply."""
+        if self.window is None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._look_up_window(self.require()), WINDOW_TIMEOUT)
+
+    @property
+    def writes_patches(self) -> bool:
+        return bool(self.current and _TRAINED_ON_PATCHES.search(self.current.endpoint.model))
 
     async def reply(self, request: Request, emit: Emit) -> AssistantMessage:
         model = self.require()

@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from unstep.agent.beliefs import Beliefs
 from unstep.agent.conversation import Conversation
 from unstep.agent.loop import Loop
 from unstep.agent.model import SessionModel, UsageSummary
-from unstep.agent.system_prompt import MODE_NOTES, SystemPrompt, environment_prompt
-from unstep.agent.tools import build_toolbox, latest_todos
+from unstep.agent.own_changes import is_own_change
+from unstep.agent.plan import latest_todos
+from unstep.agent.system_prompt import SystemPrompt, environment_prompt
+from unstep.agent.tools import build_toolbox
 from unstep.config.instructions import project_instructions
 from unstep.config.loading import load_settings
 from unstep.config.settings import McpServer
@@ -38,8 +42,9 @@ from unstep.tools.base import Tool
 from unstep.tools.mcp.forms import AskForm
 from unstep.tools.mcp.server import Host
 from unstep.tools.mcp.servers import Servers
-from unstep.tools.shell.bash import LONGEST_SECONDS, Bash
+from unstep.tools.shell.bash import Bash
 from unstep.tools.shell.jobs import Jobs
+from unstep.tools.shell.launch import LONGEST_SECONDS
 from unstep.tools.skill import skill_tools
 from unstep.tools.workspace import Workspace
 
@@ -60,10 +65,12 @@ async def open_session(
     tools: Sequence[type[Tool]] = (),
     ask_form: AskForm | None = None,
 ) -> AsyncIterator["Session"]:
-    """`servers` and `tools` are offered besides the usual ones. `ask_form` takes the questions of MCP servers."""
+    """`servers` and `tools` are offered in addition. `ask_form` takes the model's and servers' questions."""
     project, log = await asyncio.to_thread(_load, options)
     root, settings, jobs = project.root, project.settings, Jobs()
-    system = SystemPrompt(log.timeline, await asyncio.to_thread(project_instructions, root, options.folder.resolve()))
+    notices: list[str] = []
+    instructions = await asyncio.to_thread(project_instructions, root, options.folder.resolve(), notices.append)
+    system = SystemPrompt(log.timeline, instructions)
     tools = [*skill_tools(await asyncio.to_thread(find_skills, root)), *tools]
     mode = options.mode or (log.timeline.configured or settings).mode
     async with (
@@ -73,9 +80,11 @@ async def open_session(
         closing(Servers({**settings.mcp_servers, **(servers or {})}, server_host(executor, ask_form))) as mcp,
     ):
         executor.workspace.withhold_keys()
-        conversation = Conversation(
-            log, model, history.emit, system, build_toolbox(executor, model, system, mcp, tools)
-        )
+        executor.workspace.is_own_change = partial(is_own_change, history, None)
+        toolbox = build_toolbox(executor, model, system, mcp, tools, ask_form)
+        conversation = Conversation(log, model, history.emit, system, toolbox, executor.workspace, named=set(notices))
+        for notice in dict.fromkeys(notices):
+            history.emit(events.Noticed(text=notice, level="warning"))
         async with closing(Session(options, executor, conversation, mcp)) as session:
             mcp.start()
             yield session
@@ -113,6 +122,7 @@ class Session:
         self.conversation, self.model, self.servers = conversation, conversation.model, servers
         self._options, self._gate, self._emit = options, executor.gate, self.history.emit
         self._steering: list[str] = []
+        self._beliefs = Beliefs(self.log, self.workspace)
         if self.log.entries:
             self._resume()
         self._background, self._marks = Background(), Background()
@@ -127,8 +137,6 @@ class Session:
         for entry in self.log.branch:
             if entry.type == "prompted" and not entry.piped:
                 self._gate.note_named_hosts(entry.text)
-            elif entry.type == "answered" and entry.seen:
-                self.workspace.seen.update({Path(path): bytes.fromhex(digest) for path, digest in entry.seen.items()})
 
     async def _first_capture(self) -> None:
         try:
@@ -144,12 +152,13 @@ class Session:
             self._emit(events.Noticed(text=str(error), level="warning"))
 
     async def _describe_environment(self) -> str:
+        self.conversation.system.sandboxed = await asyncio.to_thread(lambda: self._gate.sandbox.enforces)
         earlier = self.log.timeline.configured
         return earlier.situation if earlier else await environment_prompt(self.project.root)
 
     @property
     def todos(self) -> tuple[events.Todo, ...]:
-        return latest_todos(self.conversation)
+        return latest_todos(self.log, self.conversation.toolbox)
 
     @property
     def mode(self) -> Mode:
@@ -204,6 +213,7 @@ class Session:
         The user typed neither, so only `text` attaches files by `@`.
         """
         self.model.require()
+        self._beliefs.recall_files()
         words = expansion or "\n\n".join(filter(None, (text, piped)))
         parts = (*([Text(text=words)] if words else []), *await self._attached(text, more, new_turn=True))
         if not parts:
@@ -224,7 +234,8 @@ class Session:
         with turn_lock(self.project.sessions_folder, self.id):
             self.log.refresh()
             self._save_choices(await asyncio.shield(self._environment))
-            self._tell_of_changes()
+            self._beliefs.recall_files()
+            self._beliefs.correct(self.mode)
             self._gate.note_named_hosts("" if piped else text)
             prompt = PromptEntry(turn=0, text=text, piped=piped, message=UserMessage(parts=parts))
             return await self._run_turn(self.history.recorder.begin_turn(prompt).turn, text)
@@ -270,17 +281,6 @@ class Session:
         if earlier is None or earlier.model_dump(exclude=_LINKS) != now.model_dump(exclude=_LINKS):
             self.log.append(now)
 
-    def _tell_of_changes(self) -> None:
-        mode, cwd = self.log.believed_mode(), self.log.believed_cwd() or str(self.project.root)
-        news = [MODE_NOTES[self.mode]] if mode != self.mode else []
-        if news and mode == "review":
-            news.append("Staged changes that the user has not applied are not in those files.")
-        if cwd != str(self.workspace.cwd):
-            news.append(f"The working directory is {self.workspace.cwd}.")
-        if news:
-            message = UserMessage.of(f"[{' '.join(news)}]")
-            self.log.append(NoteEntry(message=message, mode=self.mode, cwd=str(self.workspace.cwd)))
-
     async def _mark(self, turn: int) -> None:
         """A full scan while the model thinks: it catches what the journal cannot see."""
         with suppress(UnstepError):  # a step's own snapshot will report it
@@ -297,7 +297,7 @@ class Session:
 
     async def _hand_over_steering(self) -> bool:
         steered = bool(self._steering)
-        self._tell_of_changes()
+        self._beliefs.correct(self.mode)
         while self._steering:
             text = self._steering[0]  # it stays there until it is logged, so that an interrupt cannot lose it
             attached = await self._attached(text, new_turn=False)
@@ -309,7 +309,7 @@ class Session:
 
     async def run_command(self, command: str) -> events.StepFinished:
         return await self.executor.run_own(
-            Bash(command=command, timeout=LONGEST_SECONDS, background=False, unsandboxed=False)
+            Bash(command=command, workdir=None, timeout=LONGEST_SECONDS, background=False, unsandboxed=False)
         )
 
     async def compact(self, focus: str = "") -> RestoreReport:

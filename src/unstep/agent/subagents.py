@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from unstep.agent.conversation import Conversation
 from unstep.agent.loop import Loop
 from unstep.agent.model import SessionModel
+from unstep.agent.own_changes import is_own_change
 from unstep.agent.system_prompt import MODE_NOTES, SUBAGENT, SystemPrompt
 from unstep.core.effects import Effect, Inert
 from unstep.core.errors import ToolError, UnstepError
@@ -22,6 +24,7 @@ from unstep.tools.workspace import Workspace
 
 AT_ONCE = 6
 LONGEST_REPORT = 30_000
+LOOKERS = ("explore", "plan")  # the kinds of subagent that other agents keep from writing
 
 
 def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, toolbox: Toolbox) -> type[Tool]:
@@ -44,7 +47,9 @@ def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, too
         name = "task"
         category = "subagent"
         parallel = True
+        unlisted = ("subagent_type",)
         prompt: str
+        subagent_type: str = ""
 
         def title(self) -> str:
             return first_line(self.prompt, 200)
@@ -53,16 +58,23 @@ def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, too
             return Inert()
 
         async def run(self, step: StepContext) -> Output:
-            role = f"\n\n[{SUBAGENT} {MODE_NOTES[executor.gate.mode]} The working directory is {step.workspace.cwd}.]"
+            duty = (
+                "Only look: change nothing."
+                if self.subagent_type.lower() in LOOKERS
+                else MODE_NOTES[executor.gate.mode]
+            )
+            role = f"\n\n[{SUBAGENT} {duty} The working directory is {step.workspace.cwd}.]"
+            own = partial(is_own_change, executor.history, step.number)
+            workspace = replace(step.workspace, seen={}, exports=dict(step.workspace.exports), is_own_change=own)
             log = Log(step.workspace.secrets)
             log.append(PromptEntry(turn=1, text=self.prompt, message=UserMessage.of(self.prompt)))
-            conversation = Conversation(log, model, follow, replace(system, role=role), toolbox)
-            caller = Caller(replace(step.workspace, seen={}), timeline.steps[step.number].turn, helper=step.number)
+            conversation = Conversation(log, model, follow, replace(system, role=role), toolbox, workspace, step.number)
+            caller = Caller(workspace, timeline.steps[step.number].turn, helper=step.number)
             try:
                 async with slots:
                     report = await Loop(conversation, executor, model.limits, caller).run()
             except UnstepError as error:
                 raise ToolError(f"The subagent stopped: {error.message}{changed_by(step.number)}") from error
-            return Output(clipped(report, LONGEST_REPORT) + changed_by(step.number))
+            return Output(clipped(report, workspace.cap(LONGEST_REPORT)) + changed_by(step.number))
 
     return Task

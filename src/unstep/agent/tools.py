@@ -1,28 +1,32 @@
 """The tools that a session offers, and those among them that work on the session itself."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import cached_property
 
 from pydantic import Field
 
-from unstep.agent.conversation import Conversation
 from unstep.agent.model import SessionModel
+from unstep.agent.plan import todo_tool
 from unstep.agent.subagents import task_tool
 from unstep.agent.system_prompt import SystemPrompt
 from unstep.agent.web_search import search_tool
-from unstep.core.effects import Effect, Inert, Runs, Undoes
+from unstep.core.effects import Effect, Runs, Undoes
 from unstep.core.errors import ToolError, UnstepError
-from unstep.core.events import Emit, Restored, Todo, TodosChanged
+from unstep.core.events import Restored
 from unstep.core.reports import describe_restore
+from unstep.core.text import listed
 from unstep.history.history import History
-from unstep.sessions.timeline import StepRecord, Timeline
+from unstep.sessions.timeline import StepRecord
 from unstep.steps.bisect import find_culprit
 from unstep.steps.executor import Executor
+from unstep.tools.apply_patch import ApplyPatch
+from unstep.tools.ask_user import ask_tool
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.edit import Edit
+from unstep.tools.edit import Edit, EditCell, Insert
 from unstep.tools.fetch import Fetch
 from unstep.tools.glob import Glob
 from unstep.tools.grep import Grep
+from unstep.tools.mcp.forms import AskForm
 from unstep.tools.mcp.servers import Servers
 from unstep.tools.read import Read
 from unstep.tools.shell.bash import Bash
@@ -31,57 +35,84 @@ from unstep.tools.toolbox import Toolbox
 from unstep.tools.workspace import Workspace
 from unstep.tools.write import Write
 
+# Programs may have had tools of these names before we did, and keep them.
+_YIELDING = ("apply_patch", "insert", "notebook_edit", "ask_user")
+
 
 def build_toolbox(
-    executor: Executor, model: SessionModel, system: SystemPrompt, servers: Servers, extra: Sequence[type[Tool]]
+    executor: Executor,
+    model: SessionModel,
+    system: SystemPrompt,
+    servers: Servers,
+    extra: Sequence[type[Tool]],
+    ask_form: AskForm | None,
 ) -> Toolbox:
-    common: list[type[Tool]] = [
-        Bash,
-        Read,
-        Write,
-        Edit,
-        Grep,
-        Glob,
-        Fetch,
-        JobTool,
-        undo_tool(executor.history),
-        *([search_tool(model)] if executor.history.project.settings.web_search else []),
-        *extra,
-    ]
-    task = task_tool(executor, model, system, Toolbox(common, servers))
-    return Toolbox([*common, todo_tool(executor.history.emit), task, bisect_tool(executor)], servers)
+    """What differs between projects comes last, so that a server can reuse the rest."""
+
+    def offered(tool: type[Tool]) -> bool:
+        return model.writes_patches if tool is ApplyPatch else tool not in (Insert, EditCell)
+
+    def with_extra(*tools: type[Tool]) -> Toolbox:
+        taken = {tool.name.lower() for tool in extra}.intersection(_YIELDING)
+        return Toolbox([*(tool for tool in tools if tool.name not in taken), *extra], servers, offered)
+
+    history = executor.history
+    search = [search_tool(model)] if history.project.settings.web_search else []
+    common: list[type[Tool]] = [Bash, Read, Write, Edit, ApplyPatch, Insert, EditCell, Grep, Glob, Fetch, JobTool]
+    task = task_tool(executor, model, system, with_extra(*common, undo_tool(history, earlier=False), *search))
+    own = (undo_tool(history, earlier=True), todo_tool(history.emit), task, bisect_tool(executor), ask_tool(ask_form))
+    return with_extra(*common, *own, *search)
 
 
-def _undoable_by_model(timeline: Timeline) -> list[StepRecord]:
-    steps = timeline.steps.values()
-    return [step for step in steps if step.turn == timeline.last_turn and step.actor == "model" and step.undoable]
-
-
-def undo_tool(history: History) -> type[Tool]:
+def undo_tool(history: History, *, earlier: bool) -> type[Tool]:
+    """With `earlier`, it reaches into earlier turns, which asks the user."""
     timeline = history.log.timeline
 
+    def candidates(helper: int | None = None) -> list[StepRecord]:
+        steps = (step for step in timeline.steps.values() if step.actor == "model" and step.undoable)
+        return [
+            step for step in steps if (earlier or step.turn == timeline.last_turn) and helper in (None, step.helper)
+        ]
+
     class Undo(Tool):
-        """Exactly reverse one of your steps of this turn, shell commands included."""
+        """Exactly reverse one of your steps, shell commands included. One of an earlier turn asks the user."""
 
         name = "undo"
         category = "restore"
         step: int | None = Field(None, description="Default: your latest change")
 
+        def _chosen(self, steps: list[StepRecord]) -> StepRecord | None:
+            if self.step is None:
+                return next((step for step in reversed(steps) if not step.is_incidental), steps[-1] if steps else None)
+            return next((step for step in steps if step.number == self.step), None)
+
+        @cached_property
+        def _target(self) -> StepRecord | None:
+            """Fixed at first sight, so that what is approved is what is undone."""
+            return self._chosen(candidates())
+
         def title(self) -> str:
+            if self._target and self._target.turn != timeline.last_turn:
+                return self._target.name
             return "" if self.step is None else f"step {self.step}"
 
         def effect(self, workspace: Workspace) -> Effect:
-            steps = [step for step in _undoable_by_model(timeline) if self.step in (None, step.number)]
-            return Undoes(staged=all(step.staged for step in steps[-1:]))
+            if not (target := self._target):
+                return Undoes(staged=True)
+            return Undoes(target.staged, None if target.turn == timeline.last_turn else target.turn)
 
         async def run(self, step: StepContext) -> Output:
             helper = timeline.steps[step.number].helper
-            own = [other.number for other in _undoable_by_model(timeline) if helper in (None, other.helper)]
-            if not own or self.step not in (None, *own):
-                known = f"Those are: {', '.join(map(str, own))}." if own else "There are none."
-                raise ToolError("You can undo only your own changes of this turn.", hint=known)
+            own = candidates(helper)
+            if not (target := self._target if helper is None else self._chosen(own)):
+                known = (
+                    f"Those are: {listed([str(other.number) for other in own[::-1]], 30)}."
+                    if own
+                    else "There are none."
+                )
+                raise ToolError("You can undo only your own changes, and each only once.", hint=known)
             try:
-                report = await history.undo(self.step or own[-1], tell_model=False)
+                report = await history.undo(target.number, tell_model=False)
             except UnstepError as error:
                 raise ToolError(error.message) from error
             history.emit(Restored(report=report))
@@ -90,39 +121,9 @@ def undo_tool(history: History) -> type[Tool]:
     return Undo
 
 
-def todo_tool(emit: Emit) -> type[Tool]:
-    class TodoList(Tool):
-        """Show the user your plan for longer work. Send the whole list each time."""
-
-        name = "todo"
-        category = "plan"
-        todos: tuple[Todo, ...]
-
-        def title(self) -> str:
-            return f"{sum(todo.status == 'done' for todo in self.todos)} of {len(self.todos)} done"
-
-        def effect(self, workspace: Workspace) -> Effect:
-            return Inert()
-
-        async def run(self, step: StepContext) -> Output:
-            emit(TodosChanged(todos=self.todos))
-            return Output("Shown.")
-
-    return TodoList
-
-
-def latest_todos(conversation: Conversation) -> tuple[Todo, ...]:
-    replies = (entry.message for entry in reversed(conversation.log.branch) if entry.type == "replied")
-    for call in (call for reply in replies for call in reversed(reply.calls)):
-        if (tool := conversation.toolbox.find(call)) and tool.category == "plan":
-            with suppress(ToolError):
-                return tuple(dict(conversation.toolbox.parse(call))["todos"])
-    return ()
-
-
 def bisect_tool(executor: Executor) -> type[Tool]:
     class Bisect(Tool):
-        """Find the first step of this session after which a command fails. Runs it on copies of past trees."""
+        """Find the first step of this session after which a command fails."""
 
         name = "bisect"
         category = "process"
@@ -132,7 +133,7 @@ def bisect_tool(executor: Executor) -> type[Tool]:
             return self.command
 
         def effect(self, workspace: Workspace) -> Effect:
-            return Runs(self.command, workspace.cwd)
+            return Runs(self.command, workspace.cwd, exports=dict(workspace.exports))
 
         async def run(self, step: StepContext) -> Output:
             try:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+Exports = Mapping[str, str | None]  # what commands have changed in the environment; None stands for unset
+
 
 @dataclass(frozen=True)
 class Inert:
@@ -20,6 +22,7 @@ class Undoes(Inert):
     """Takes a step back, which history records as a restore of its own."""
 
     staged: bool
+    earlier_turn: int | None = None  # that of the step, if the user may have built on it since
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,15 @@ class Runs:
     cwd: Path
     unconfined: bool = False  # the model asks to run it outside the sandbox
     background: bool = False
+    exports: Exports = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FeedsJob:
+    """Sends input to a running job, which may take it for commands."""
+
+    job: Runs
+    text: str  # all that the job will then have been sent
 
 
 @dataclass(frozen=True)
@@ -76,4 +88,4 @@ class CallsFunction:
     undoable: bool  # its author says that it changes only the project
 
 
-Effect = Inert | Reads | Writes | Runs | Fetches | CallsServer | CallsFunction
+Effect = Inert | Reads | Writes | Runs | FeedsJob | Fetches | CallsServer | CallsFunction

@@ -114,6 +114,7 @@ class Request(Frozen):
 
     system: str
     messages: tuple[Message, ...]
+    situation: str = ""  # the rest of the system prompt, which differs from one project to the next
     tools: tuple[ToolSpec, ...] = ()
     effort: str | None = None
     web_search: bool = False  # the provider runs its own search tool, and the reply ends with its sources

@@ -13,6 +13,7 @@ from unstep.models.failures import Failure
 from unstep.models.http import HttpConnection
 from unstep.models.loose_json import Json, amount, count, mapping, mappings, string
 from unstep.models.providers import CLOUDS, CUSTOM, LLAMA_CPP, LM_STUDIO, LOCAL, OLLAMA, VLLM, Provider
+from unstep.system.network import is_loopback
 
 _LIST_SECONDS = 10
 _PROBE_SECONDS = 2
@@ -58,6 +59,7 @@ class Catalog:
         self._waited = False
         self._window: int | None = None
         self._probed = False
+        self._local: bool | None = None
 
     async def fetch(self) -> list[Listing]:
         """The server's own list. Raises `Failure`."""
@@ -87,6 +89,15 @@ class Catalog:
     async def known_ids(self) -> list[str]:
         await self._listed_once()
         return [listing.id for listing in self._listings]
+
+    async def is_local(self) -> bool:
+        """Whether it is one of the servers that people run themselves. The first answer stands."""
+        if self._local is None:
+            if self.software is CUSTOM and is_loopback(self.endpoint.base_url):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._listed_once(), _TIMEOUT)
+            self._local = self.software in (LLAMA_CPP, OLLAMA, LM_STUDIO, VLLM)
+        return self._local
 
     def prepare(self) -> None:
         """Load the published figures while the model works."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from unstep.core.errors import ModelError
 from unstep.core.events import Emit, Noticed, RequestRetried
-from unstep.core.messages import AssistantMessage, Request, ToolResult
+from unstep.core.messages import AssistantMessage, Request, ToolResult, UserMessage
 from unstep.core.options import ProtocolName
 from unstep.models.catalog import Catalog, Listing
 from unstep.models.constraints import in_words
@@ -59,6 +59,7 @@ class Client:
         if not self.endpoint.model:
             await self._take_first_model()
         self.catalog.prepare()
+        request = await self._arranged(request)
         partial_reply = await self._persist(request, emit, retries or self._retries)
         await self.catalog.after_reply()
         partial_reply.usage = partial_reply.usage.model_copy(
@@ -72,6 +73,19 @@ class Client:
                 self._told.add(warning)
                 emit(Noticed(text=warning, level="warning"))
         return message
+
+    async def _arranged(self, request: Request) -> Request:
+        """A local server reuses what it has read only up to the first difference, and reading is what takes the time.
+
+        Most chat templates put the tools after the system prompt, so there the situation must come after both.
+        """
+        if not request.situation:
+            return request
+        if await self.catalog.is_local():
+            changes: Json = {"messages": (UserMessage.of(request.situation), *request.messages)}
+        else:
+            changes = {"system": f"{request.system}\n\n{request.situation}"}
+        return request.model_copy(update=changes | {"situation": ""})
 
     async def available(self) -> list[Listing]:
         try:

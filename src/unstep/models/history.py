@@ -4,6 +4,7 @@ Each message is changed in a way that depends on nothing after it, so one reques
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator
 
@@ -75,8 +76,8 @@ def _fit_call(call: ToolCall, own: bool, replayed: bool, quirks: ServerQuirks) -
         changes["id"] = f"call_{_digest(call.id)[:24]}"
     if not _TOOL_NAME.fullmatch(call.name):
         changes["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
-    if parsed_object(call.arguments) is None:  # it never ran, and its result says why
-        changes["arguments"] = "{}"
+    if parsed_object(call.arguments) is None:  # unless it is a bare patch, it never ran, and its result says why
+        changes["arguments"] = json.dumps({"input": call.arguments} if call.arguments.startswith("*** ") else {})
     if call.native and not replayed:
         changes["native"] = None
     return call.model_copy(update=changes) if changes else call

@@ -148,6 +148,7 @@ class ToolResultEntry(BaseEntry):
     cwd: str = ""  # the working directory, if the step moved it
     notes: str = ""  # the end of the result's text, which was added to the step's own output
     instructions: tuple[str, ...] = ()  # the instruction files among those notes
+    exported: tuple[str, ...] | None = None  # the names of all exported variables, if the step changed them
 
 
 class NoteEntry(BaseEntry):
@@ -158,6 +159,7 @@ class NoteEntry(BaseEntry):
     typed: str = ""  # set when the user said it, to steer
     mode: Mode | None = None  # with `cwd`, what the model now believes, if this note told it
     cwd: str = ""
+    exported: tuple[str, ...] | None = None
 
 
 class UsageEntry(BaseEntry):
@@ -234,10 +236,27 @@ class SummaryEntry(BaseEntry):
     end: int
     text: str
     automatic: bool = False
+    instructions: tuple[str, ...] = ()  # the instruction files that `text` repeats
+
+
+class Cut(Frozen):
+    """A shorter text for one result."""
+
+    reply: int  # the entry that holds the call
+    call_id: str
+    text: str
+    keeps_images: bool = False
+
+
+class CutsEntry(BaseEntry):
+    """From here on, the model gets these in place of the whole results."""
+
+    type: Literal["cut"] = "cut"
+    cuts: tuple[Cut, ...]
 
 
 LogEntry = Annotated[
     HeaderEntry | ConfigEntry | PromptEntry | TurnSnapshotEntry | ReplyEntry | ToolResultEntry | NoteEntry | UsageEntry
-    | StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry | SummaryEntry,
+    | StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry | SummaryEntry | CutsEntry,
     Field(discriminator="type"),
 ]  # fmt: skip

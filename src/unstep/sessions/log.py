@@ -126,6 +126,10 @@ class Log:
         told = (entry.cwd for entry in reversed(self.branch) if entry.type == "noted" or entry.type == "answered")
         return next(filter(None, told), None)
 
+    def believed_exports(self) -> tuple[str, ...]:
+        told = (entry.exported for entry in reversed(self.branch) if entry.type == "noted" or entry.type == "answered")
+        return next((names for names in told if names is not None), ())
+
     def head_before(self, entry_id: int) -> int:
         """Where the conversation stood just before that entry."""
         entry = self.entries[entry_id]

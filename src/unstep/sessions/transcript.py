@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unstep.core.messages import Message, ToolResult, UserMessage
-from unstep.sessions.entries import LogEntry, SummaryEntry
+from unstep.sessions.entries import CutsEntry, LogEntry, SummaryEntry
 
 NO_RESULT = "This call was not run, or was cut off before it finished. Check the files before you go on."
 
@@ -38,6 +38,16 @@ class _Builder:
             self._waiting.append(LoggedMessage(entry.id, UserMessage.of(entry.note)))
         elif entry.type == "summarized":
             self.summarize(entry)
+        elif entry.type == "cut":
+            self.cut(entry)
+
+    def cut(self, entry: CutsEntry) -> None:
+        self.settle()
+        cuts = {(cut.reply, cut.call_id): cut for cut in entry.cuts}
+        for index, (source, message) in enumerate(self.logged):
+            if isinstance(message, ToolResult) and (cut := cuts.get((source, message.call_id))):
+                shorter = {"text": cut.text, "images": message.images if cut.keeps_images else ()}
+                self.logged[index] = LoggedMessage(source, message.model_copy(update=shorter))
 
     def summarize(self, summary: SummaryEntry) -> None:
         self.settle()

@@ -130,7 +130,7 @@ class _Search:
             workspace = replace(self._workspace, stage=copy)
             cwd = workspace.cwd if workspace.on_disk(workspace.cwd).is_dir() else workspace.root
             launch = shell_launch(workspace.for_commands(cwd), workspace.env)
-            with command_file(self._command) as script:
+            with command_file(self._command, workspace.exports) as script:
                 return await run_process(self._confine(replace(launch, copy=copy)), timeout=TRIAL_SECONDS, stdin=script)
         finally:
             owner.release()

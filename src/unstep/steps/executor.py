@@ -12,7 +12,7 @@ from typing import Any
 
 from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
-from unstep.core.effects import AwaitsJob, Effect, Inert, Runs, Writes
+from unstep.core.effects import AwaitsJob, Effect, FeedsJob, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
 from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
 from unstep.core.messages import Image, UserMessage
@@ -278,7 +278,7 @@ class Executor:
         """If all that the step writes can be known."""
         record, effect, workspace = self._recorder.record(run.number), run.proposal.effect, run.proposal.workspace
         # Outside the sandbox, a command can have a daemon or `sudo` write for it.
-        visible = isinstance(effect, AwaitsJob) or (
+        visible = isinstance(effect, AwaitsJob | FeedsJob) or (
             isinstance(effect, Runs) and (effect.background or not permit.policy.approved)
         )
         if self._is_hooked(run):
@@ -308,7 +308,7 @@ class Executor:
             job := next((j for j in run.caller.workspace.jobs.list() if j not in run.jobs), None)
         ):
             self._watcher.watch(run.number, job)
-        if isinstance(run.proposal.effect, AwaitsJob):
+        if isinstance(run.proposal.effect, AwaitsJob | FeedsJob):
             with suppress(SnapshotError):
                 await self._recorder.jobs.catch_up()
             output = output.with_note(self._watcher.news())

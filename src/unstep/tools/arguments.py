@@ -12,26 +12,43 @@ ToolArguments = dict[str, Any]
 
 # What other agents call the same argument, which models have learned. Compared without case, `_` or `-`.
 _OTHER_NAMES = {
-    "path": ("filepath", "file", "filename", "targetfile", "absolutepath", "directory", "dir", "dirpath"),
-    "old_text": ("oldstring", "oldstr", "old", "search", "find"),
-    "new_text": ("newstring", "newstr", "new", "replace", "replacement"),
-    "content": ("contents", "text", "filetext"),
-    "offset": ("startline", "linestart", "line", "start"),
-    "limit": ("numlines", "nlines", "maxlines", "headlimit", "maxresults"),
-    "pattern": ("query", "regex", "globpattern"),
-    "glob": ("include", "filepattern", "includepattern"),
-    "ignore_case": ("i", "caseinsensitive"),
-    "context": ("c", "contextlines"),
-    "command": ("cmd",),
-    "background": ("runinbackground", "isbackground"),
-    "url": ("uri", "link"),
-    "skill": ("name",),
+    "path": "filepath file filename targetfile absolutepath notebookpath directory dir dirpath targetdirectory",
+    "old_text": "oldstring oldstr old search find",
+    "new_text": "newstring newstr new replace replacement inserttext",
+    "replace_all": "allowmultiple",
+    "content": "contents text filetext",
+    "input": "patch patchtext diff chars stdin",
+    "offset": "line lineoffset",
+    "limit": "numlines nlines maxlines headlimit maxresults",
+    "pattern": "query regex globpattern",
+    "glob": "include filepattern includepattern",
+    "ignore_case": "i caseinsensitive",
+    "ignored": "noignore includeignored",
+    "context": "c contextlines",
+    "before": "b beforecontext",
+    "after": "a aftercontext",
+    "files_only": "l fileswithmatches namesonly",
+    "only_matching": "o",
+    "literal": "f fixedstrings",
+    "command": "cmd",
+    "background": "runinbackground isbackground",
+    "unsandboxed": "dangerouslydisablesandbox withescalatedpermissions",
+    "id": "jobid sessionid bashid shellid taskid",
+    "wait": "timeout",
+    "url": "uri link",
+    "prompt": "task",
+    "skill": "name",
 }
 # Remarks that models add to any call, and that change nothing about it.
-_REMARKS = {"description", "explanation", "reason", "justification", "thought", "n"}
+_REMARKS = {"description", "explanation", "reason", "justification", "thought", "n", "securityrisk", "taskprogress"}
+_MAY_BE_EMPTY = ("old_text", "new_text", "new_source")
 
 
 def decoded(text: str, tool: str) -> ToolArguments:
+    if tool == "apply_patch" and text.lstrip().lstrip('"').startswith("*** "):  # some models send the bare patch
+        with suppress(ValueError):
+            return {"input": json.loads(text)}
+        return {"input": text}
     try:
         value = json.loads(text) if text.strip() else None
         if isinstance(value, str):  # encoded twice
@@ -49,17 +66,27 @@ def decoded(text: str, tool: str) -> ToolArguments:
 def normalized(arguments: ToolArguments, schema: Schema) -> ToolArguments:
     """Under the schema's names, without nulls and remarks. Names that it does not know stay, to be refused."""
     properties = schema["properties"]
-    names = {other: name for name in properties for other in _OTHER_NAMES.get(name, ())}
-    names |= {_plain(name): name for name in properties}
+    names = {other: name for name in properties for other in _OTHER_NAMES.get(name, "").split()}
+    names |= {plain(name): name for name in properties}
     result: ToolArguments = {}
     for key, value in arguments.items():
-        name = names.get(_plain(key), key)
+        name = names.get(plain(key), key)
         if name != key and (name in result or arguments.get(name) is not None):
             name = key
-        unset = value is None or (value == "" and name not in schema.get("required", ()))
-        if not unset and (name in properties or _plain(name) not in _REMARKS):
+        unset = value is None or (value == "" and name not in (*schema.get("required", ()), *_MAY_BE_EMPTY))
+        if not unset and (name in properties or plain(name) not in _REMARKS):
             result[name] = coerced(value, properties.get(name, {}))
+            if isinstance(result[name], list) and "properties" in (item := properties.get(name, {}).get("items", {})):
+                result[name] = [normalized(each, item) if isinstance(each, dict) else each for each in result[name]]
     return result
+
+
+def take(arguments: ToolArguments, *names: str) -> Any:
+    """Removes the argument that has one of these plain names, and gives its value. A second one is left."""
+    for key in [key for key in arguments if plain(key) in names]:
+        if (value := arguments.pop(key)) is not None and value != "":
+            return value
+    return None
 
 
 def coerced(value: object, schema: Schema) -> object:
@@ -81,5 +108,5 @@ def titled(arguments: ToolArguments) -> str:
     return " ".join(one_line(pair, 2000) for pair in sorted(pairs, key=lambda pair: len(pair) > 80))
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return name.lower().replace("_", "").replace("-", "")

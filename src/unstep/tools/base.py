@@ -47,6 +47,7 @@ class Tool(BaseModel):
     name: ClassVar[str]
     category: ClassVar[Category] = "other"
     parallel: ClassVar[bool] = False  # calls that stand side by side in a reply run at once
+    unlisted: ClassVar[tuple[str, ...]] = ()  # arguments that are accepted, but left out of the schema
 
     @abstractmethod
     def title(self) -> str:

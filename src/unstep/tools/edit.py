@@ -1,103 +1,129 @@
-"""The edit tool."""
+"""The edit tool, and two that other agents' models call for the same work."""
 
-import re
-from bisect import bisect_left
-from itertools import islice
+import os
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from unstep.core.effects import Effect
 from unstep.core.errors import ToolError
-from unstep.core.text import counted, listed, split_lines
-from unstep.system.decoding import NOT_TEXT, Decoded, decode, is_binary
-from unstep.system.diff import runs
+from unstep.core.text import counted, one_line, split_lines
 from unstep.tools.files.changing import Change, ChangesFile, new_file
-from unstep.tools.files.location import Location, missing
-from unstep.tools.files.nearest import nearest_text
-from unstep.tools.files.splices import Splice, rewrite, spliced, usual_ending, with_lf
+from unstep.tools.files.location import Location, locate, missing
+from unstep.tools.files.notebooks import Cell, Notebook, as_cells
+from unstep.tools.files.replacing import Replacement, as_text, line_list
+from unstep.tools.files.splices import with_lf, with_lines
 from unstep.tools.workspace import Workspace
-
-Range = tuple[int, int]
-MAX_PLACES = 20_000
 
 
 class Edit(ChangesFile):
-    """Replace exact text in a file. Line ends and encoding are kept."""
+    """Replace exact text in a file."""
 
     name = "edit"
-    old_text: str = Field(description="Must occur once, unless replace_all. No line numbers.")
-    new_text: str
+    old_text: str | None = Field(None, description="Must occur once, unless replace_all. No line numbers.")
+    new_text: str | None = None
     replace_all: bool = False
+    edits: tuple[Replacement, ...] = Field((), description="Or several: all or none")
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self.edits and (self.old_text or self.new_text):
+            raise ValueError("give either edits, or old_text and new_text")
+        absent = [f"{name} is missing" for name in ("old_text", "new_text") if getattr(self, name) is None]
+        if absent and not self.edits:
+            raise ValueError("; ".join(absent))
+        return self
+
+    def effect(self, workspace: Workspace) -> Effect:
+        """A guessed path outside the project fails here, before the user is asked about an edit that cannot work."""
+        location, first = locate(workspace, self.path), self.edits[0] if self.edits else self
+        if first.old_text and not location.path.is_relative_to(workspace.root) and not os.path.lexists(location.disk):
+            raise missing(workspace, location)
+        return super().effect(workspace)
 
     def change(self, old: bytes | None, location: Location, workspace: Workspace) -> Change:
-        name = location.name
-        data = new_file(self.new_text, name)
-        if not self.old_text and not old:
-            return Change(data, f"Created {name}.")
+        edits = list(self.edits) or [Replacement(old_text=self.old_text or "", new_text=self.new_text or "")]
+        edits = [edit.model_copy(update={"replace_all": True}) if self.replace_all else edit for edit in edits]
+        texts = [new_file(edit.new_text, location.name) for edit in edits]
+        if not edits[0].old_text and not old:
+            created = _edited(texts[0], edits[1:], location.name, unread=False).data if edits[1:] else texts[0]
+            return Change(created, f"Created {location.name}.")
         if old is None:
             raise missing(workspace, location)
-        if not self.old_text:
-            raise ToolError(f"old_text is empty, but {name} is not.", hint="Quote the text to replace, or use write.")
-        if self.old_text == self.new_text:
+        if all(edit.old_text == edit.new_text for edit in edits):
             raise ToolError("old_text and new_text are the same, so there is nothing to change.")
-        if is_binary(old):
-            raise ToolError(f"{name} is {NOT_TEXT}.", hint="Change it with a command.")
-        saved = decode(old)
-        text = saved.text
-        spans = self._spans(text, name)
-        where = f"{counted(len(spans), 'place')}, at lines" if len(spans) > 1 else "at line"
-        return Change(self._replaced(old, saved, spans, name), f"Edited {name} {where} {_lines(text, spans)}.")
-
-    def _spans(self, text: str, name: str) -> list[Range]:
-        """Where old_text is, whichever line ends either side has."""
-        view, wanted = with_lf(text), with_lf(self.old_text)
-        found = _occurrences(view, wanted, overlapping=not self.replace_all)
-        if not found:
-            raise ToolError(f"old_text is not in {name}.", hint=nearest_text(split_lines(text), wanted))
-        pairs = [match.start() - count for count, match in enumerate(re.finditer("\r\n", text))]
-        spans = [(start + bisect_left(pairs, start), end + bisect_left(pairs, end)) for start, end in found]
-        if len(spans) > 1 and not self.replace_all:
-            raise ToolError(
-                f"old_text occurs {len(spans):,} times in {name}, at lines {_lines(text, spans)}.",
-                hint="Add nearby text to pick one, or set replace_all.",
-            )
-        return spans
-
-    def _replaced(self, old: bytes, saved: Decoded, spans: list[Range], name: str) -> bytes:
-        text = saved.text
-        if with_lf(self.old_text) == with_lf(self.new_text):  # the line ends themselves are what is to change
-            return spliced(old, saved, [Splice(start, end, self.new_text) for start, end in spans], name)
-        usual, splices = usual_ending(text), list[Splice]()
-        for start, end in spans:
-            line_end = text.find("\n", start, start + 10_000)
-            local = usual if line_end < 0 else usual_ending(text[max(0, line_end - 1) : line_end + 1])
-            splices += rewrite(text[start:end], self._replacement(text[start:end]), local, start)
-        return spliced(old, saved, splices, name)
-
-    def _replacement(self, found: str) -> str:
-        """new_text, with the file's own trailing blanks on the lines that the model left as they were."""
-        actual, old, new = (with_lf(text).split("\n") for text in (found, self.old_text, self.new_text))
-        if actual == old:
-            return self.new_text
-        return "\n".join(line for run in runs(old, new) for line in (actual[run.old] if run.same else new[run.new]))
+        unread = location.path not in workspace.seen
+        return as_cells(old, location, lambda data: _edited(data, edits, location.name, unread=unread))
 
 
-def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Range]:
-    """Exact ones if there are any; else those that differ only in blanks at line ends, which models cannot see."""
-    *lines, last = wanted.split("\n")
-    loose = "".join(re.escape(line.rstrip(" \t")) + r"[ \t]*+\n" for line in lines) + re.escape(last)
-    if lines and not lines[0].strip():
-        loose = r"(?<![ \t])" + loose  # or a long run of blanks would be scanned again from each of them
-    exact = wanted in view or not wanted.strip()
-    pattern = re.compile(re.escape(wanted) if exact else loose)
-    spans = [match.span() for match in islice(pattern.finditer(view), MAX_PLACES + 1)]
-    if len(spans) > MAX_PLACES:
-        raise ToolError(f"old_text occurs over {MAX_PLACES:,} times.", hint="Quote more text, or use a command.")
-    if exact and overlapping and len(spans) == 1 and (second := pattern.search(view, spans[0][0] + 1)):
-        spans.append(second.span())
-    return spans
+def _edited(data: bytes, edits: list[Replacement], name: str, *, unread: bool) -> Change:
+    lines: list[int] = []
+    for number, edit in enumerate(edits, 1):
+        try:
+            data, places = edit.made_in(data, name, unread=unread)
+        except ToolError as error:
+            if len(edits) == 1:
+                raise
+            message = f"Edit {number} of {len(edits)} failed, so none was made. {error.message}"
+            raise type(error)(message, hint=error.hint) from None
+        lines += places
+    where = f"in {counted(len(lines), 'place')}, at lines" if len(lines) > 1 else "at line"
+    return Change(data, f"Edited {name} {where} {line_list(lines)}.")
 
 
-def _lines(text: str, spans: list[Range], most: int = 10) -> str:
-    separator = "\n" if "\n" in text else "\r"
-    numbers = [str(text.count(separator, 0, start) + 1) for start, _ in spans[:most]]
-    return listed(numbers + [""] * (len(spans) - most), most)
+class Insert(ChangesFile):
+    """Insert text after a line, or with 0 at the top."""
+
+    name = "insert"
+    insert_line: int = Field(ge=0)
+    new_text: str
+
+    def change(self, old: bytes | None, location: Location, workspace: Workspace) -> Change:
+        if old is None:
+            raise missing(workspace, location)
+        new_file(self.new_text, location.name)
+        return as_cells(old, location, lambda data: self._inserted(data, location.name))
+
+    def _inserted(self, data: bytes, name: str) -> Change:
+        saved = as_text(data, name)
+        lines, added = split_lines(saved.text), split_lines(with_lf(self.new_text)) or [""]
+        if self.insert_line > len(lines):
+            raise ToolError(f"{name} has only {counted(len(lines), 'line')}.", hint="Use a smaller insert_line.")
+        changed = with_lines(data, saved, [(self.insert_line, self.insert_line, added)], name)
+        return Change(changed, f"Inserted {counted(len(added), 'line')} in {name} after line {self.insert_line}.")
+
+
+class EditCell(ChangesFile):
+    """Replace or delete a notebook's cell, or insert one after it."""
+
+    name = "notebook_edit"
+    cell_id: str = ""
+    new_source: str | None = None
+    cell_type: Literal["code", "markdown", "raw"] | None = None
+    edit_mode: Literal["replace", "insert", "delete"] = "replace"
+
+    def change(self, old: bytes | None, location: Location, workspace: Workspace) -> Change:
+        if old is None:
+            raise missing(workspace, location)
+        if not (notebook := Notebook.at(location, old)):
+            raise ToolError(f"{location.name} cannot be read as a notebook.", hint="Use edit.")
+        cells, source = list(notebook.cells), with_lf(self.new_source or "")
+        at = -1 if self.edit_mode == "insert" and not self.cell_id else self._index(notebook, location.name)
+        if self.edit_mode == "delete":
+            del cells[at]
+        elif self.new_source is None:
+            raise ToolError("new_source is missing.", hint="Give the cell's whole text.")
+        elif self.edit_mode == "insert":
+            cells.insert(at := at + 1, Cell(None, self.cell_type or "code", source))
+        else:
+            cells[at] = Cell(at, self.cell_type or cells[at].kind, source)
+        done = {"replace": "Replaced", "insert": "Inserted", "delete": "Deleted"}[self.edit_mode]
+        return Change(notebook.with_cells(cells, location.name), f"{done} cell {at} of {location.name}.")
+
+    def _index(self, notebook: Notebook, name: str) -> int:
+        by_name = {f"{prefix}{n}": n for n in range(len(notebook.cells)) for prefix in ("", "cell-", "cell ")}
+        by_name |= {str(cell["id"]): number for number, cell in enumerate(notebook.stored) if "id" in cell}
+        if self.cell_id not in by_name:
+            hint = f"It has {counted(len(notebook.cells), 'cell')}, numbered from 0."
+            raise ToolError(f"{name} has no cell {one_line(self.cell_id, 80)!r}.", hint=hint)
+        return by_name[self.cell_id]

@@ -48,9 +48,9 @@ class Fetch(Tool):
         await asyncio.to_thread(import_module, "unstep.tools.web.pages")
         from unstep.tools.web.download import download
 
-        return await asyncio.to_thread(self._shown, await download(self.url))
+        return await asyncio.to_thread(self._shown, await download(self.url), step.workspace.cap(MAX_CHARACTERS))
 
-    def _shown(self, got: "Download") -> Output:
+    def _shown(self, got: "Download", room: int) -> Output:
         from unstep.tools.web.pages import as_text
 
         url, response = one_line(str(got.url), 300), got.response
@@ -67,10 +67,10 @@ class Fetch(Tool):
         if not page.strip():
             return Output(f"{url} has no text. It may need JavaScript.")
         moved = f"[Redirected to {url}]\n" if got.url != self.url else ""
-        return Output(moved + self._part(page, got))
+        return Output(moved + self._part(page, got, room))
 
-    def _part(self, page: str, got: "Download") -> str:
-        end = self.offset + MAX_CHARACTERS
+    def _part(self, page: str, got: "Download", room: int) -> str:
+        end = self.offset + room
         if self.offset >= len(page):
             raise ToolError(f"The page has only {len(page):,} characters.", hint="Use a smaller offset.")
         if end < len(page):

@@ -19,9 +19,11 @@ class Glob(Tool):
 
     name = "glob"
     category = "search"
+    unlisted = ("limit",)
     pattern: PathText
-    path: PathText = Field(".", description="Folder to start from")
+    path: PathText = Field(".", description="Folder")
     ignored: bool = Field(False, description="Include git-ignored files")
+    limit: int = Field(0, ge=0)
 
     def title(self) -> str:
         return self.pattern if self.path == "." else f"{self.pattern} in {self.path}"
@@ -31,8 +33,8 @@ class Glob(Tool):
 
     async def run(self, step: StepContext) -> Output:
         folder, pattern = self._split(step.workspace)
-        query = query_at(step.workspace, folder)
-        return await run_search(query._replace(glob=pattern, ignored=self.ignored, limit=MAX_PATHS))
+        query, limit = query_at(step.workspace, folder), min(self.limit or MAX_PATHS, MAX_PATHS)
+        return await run_search(query._replace(glob=pattern, ignored=self.ignored, limit=limit), step.workspace)
 
     def _split(self, workspace: Workspace) -> tuple[str, str]:
         """The folder that the pattern's plain start names, and the rest. `app/[id]` is plain if it exists."""

@@ -33,9 +33,10 @@ class SkillTool(Tool):
         if found is None:
             names = listed([skill.name for skill in skills], 50) or "none"
             raise ToolError(f"There is no skill named {one_line(self.skill, 80)!r}.", hint=f"The skills are: {names}.")
-        rest = f"\n[Cut here. Read {found.path.name} for the rest.]" if len(found.body) > MAX_CHARACTERS else ""
+        room = step.workspace.cap(MAX_CHARACTERS)
+        rest = f"\n[Cut here. Read {found.path.name} for the rest.]" if len(found.body) > room else ""
         folder = one_line(str(found.path.parent))
-        return Output(f"Paths in this skill start from {folder}.\n\n{found.body[:MAX_CHARACTERS]}{rest}")
+        return Output(f"Paths in this skill start from {folder}.\n\n{found.body[:room]}{rest}")
 
 
 def skill_tools(skills: Sequence[Skill]) -> list[type[Tool]]:

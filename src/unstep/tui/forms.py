@@ -1,5 +1,6 @@
-"""An MCP server's question, put to the user one field at a time."""
+"""A question of the model's or of an MCP server's, put to the user one field at a time."""
 
+from dataclasses import replace
 from typing import Any
 
 from unstep.core.errors import UnstepError, UsageError
@@ -19,6 +20,8 @@ class _BackedOut(Exception):
 
 
 async def ask_form(terminal: Terminal, form: Form) -> FormAnswer:
+    if not form.server:
+        return await _models_question(terminal, form)
     body: list[Line] = [[(f"{WARN} {BOLD}", f"MCP server {one_line(form.server, 60)} asks:")]]
     body += indented(styled(printable(form.message[:LONGEST_MESSAGE]), PLAIN))
     body += indented(styled(one_line(form.url), BOLD)) if form.url else []
@@ -37,6 +40,21 @@ async def ask_form(terminal: Terminal, form: Form) -> FormAnswer:
     except _BackedOut:
         return FormAnswer("cancel")
     return FormAnswer("accept", {name: value for name, value in values.items() if value is not None})
+
+
+async def _models_question(terminal: Terminal, form: Form) -> FormAnswer:
+    """Its options, if it has any, and then a way to answer in words."""
+    *choices, words = (replace(field, schema=field.schema | {"title": form.message}) for field in form.fields)
+    try:
+        for field in choices:
+            options = field.choices | {None: "Something else…"}
+            if picked := await (
+                _several(terminal, field) if field.takes_several else _pick(terminal, field, options, 0)
+            ):
+                return FormAnswer("accept", {field.name: picked})
+        return FormAnswer("accept", {words.name: await _typed(terminal, words)})
+    except _BackedOut:
+        return FormAnswer("cancel")
 
 
 async def _value(terminal: Terminal, field: FormField) -> object:

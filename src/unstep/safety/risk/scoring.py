@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unstep.core.approval import Client, Risk, Score
-from unstep.core.effects import CallsFunction, CallsServer, Effect, Fetches, Reads, Runs, Writes
+from unstep.core.effects import CallsFunction, CallsServer, Effect, FeedsJob, Fetches, Reads, Runs, Undoes, Writes
 from unstep.core.text import one_line
 from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContext
 from unstep.safety.risk.path_rules import PathRules
@@ -17,6 +17,8 @@ _MOST_RULES = 8
 
 def score(effect: Effect, scope: ScoringContext) -> Risk:
     """Never raises: a step that cannot be scored asks."""
+    if isinstance(effect, Undoes) and effect.earlier_turn is not None:
+        return Risk(score=Score.UNDOABLE, reasons=(f"it takes back work of turn {effect.earlier_turn}",), ask=True)
     try:
         path_rules, found = PathRules(scope), Findings()
         _examine(effect, path_rules, found)
@@ -29,8 +31,12 @@ def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
     match effect:
         case Reads(path):
             _reads(path, path_rules, found)
-        case Writes(path):
-            _writes(path, path_rules, found)
+        case Writes():
+            for path in effect.paths:
+                _writes(path, path_rules, found)
+        case FeedsJob(job, text):
+            _runs(job, path_rules, found, text)
+            found.findings.append(Finding(Score.UNDOABLE))  # the job keeps the freedom that it started with
         case Runs():
             _runs(effect, path_rules, found)
         case Fetches(url):
@@ -59,11 +65,11 @@ def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
         found.findings.append(finding._replace(kind=finding.kind or f"write({target})"))
 
 
-def _runs(effect: Runs, path_rules: PathRules, found: Findings) -> None:
+def _runs(effect: Runs, path_rules: PathRules, found: Findings, stdin: str | None = None) -> None:
     from unstep.safety.risk.shell.interpreter import Interpreter
     from unstep.safety.risk.unconfined import leave_sandbox
 
-    Interpreter(path_rules, found).examine(effect.command, effect.cwd)
+    Interpreter(path_rules, found).examine(effect.command, effect.cwd, effect.exports, stdin)
     if effect.unconfined:
         command = effect.command.strip()
         leaving = leave_sandbox(command, found)

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from unstep.core.errors import ToolError
 from unstep.core.text import listed, one_line
@@ -19,13 +19,14 @@ _MAX_LINKS = 40
 _SPECIAL = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 
 
-def _usable(path: str) -> str:
+def usable(path: str) -> str:
     if not path or len(path) > 4096 or b"\0" in os.fsencode(path):
         raise ValueError("is not a usable path")
     return path
 
 
-PathText = Annotated[str, AfterValidator(_usable)]
+PathText = Annotated[str, AfterValidator(usable)]
+FilePath = Annotated[PathText, Field(description="From the working directory")]
 
 
 class Location(NamedTuple):
@@ -51,7 +52,9 @@ def locate(workspace: Workspace, path: str) -> Location:
                 raise ToolError(f"{one_line(path)} is a loop of symlinks.")
             pending += reversed(Path(os.readlink(workspace.on_disk(current))).parts)
             current = current.parent
-    return Location(one_line(path), current, workspace.on_disk(current))
+    # Away from the top, a relative path could be read in two ways.
+    name = path if workspace.cwd == workspace.root else os.path.normpath(asked)
+    return Location(one_line(name), current, workspace.on_disk(current))
 
 
 def written_paths(workspace: Workspace, path: Path) -> set[str]:
@@ -77,7 +80,8 @@ def regular_size(location: Location) -> int | None:
     except FileNotFoundError:
         return None
     if not stat.S_ISREG(status.st_mode):
-        raise ToolError(f"{location.name} is {_SPECIAL.get(stat.S_IFMT(status.st_mode), 'a device')}, not a file.")
+        kind = _SPECIAL.get(stat.S_IFMT(status.st_mode), "a device")
+        raise ToolError(f"{location.name} is {kind}, not a file.", hint="To delete or move it, call bash.")
     return status.st_size
 
 
@@ -96,8 +100,16 @@ def missing(workspace: Workspace, location: Location) -> ToolError:
     if absent.is_relative_to(workspace.cwd):  # the model may have forgotten that it changed folder
         near.insert(0, workspace.root / location.path.relative_to(workspace.cwd))
     found = [shown(workspace, path) for path in near if os.path.exists(workspace.on_disk(path))]
-    hint = f"Did you mean {listed(found)}?" if found else f"Paths start from {one_line(str(workspace.cwd))}."
+    found = found or own_files_like(workspace, location.path)
+    start = "" if workspace.cwd == workspace.root else f"Paths start from {one_line(str(workspace.cwd))}. "
+    hint = f"Did you mean {listed(found)}?" if found else f"{start}Find the file with glob, or its text with grep."
     return ToolError(f"{location.name} does not exist.", hint=hint)
+
+
+def own_files_like(workspace: Workspace, path: Path) -> list[str]:
+    """What the path would name if its start were wrong, as that of a guessed or miscopied absolute path is."""
+    endings = (workspace.root.joinpath(*path.parts[start:]) for start in range(1, len(path.parts)))
+    return [shown(workspace, ending) for ending in endings if os.path.exists(workspace.on_disk(ending))][:1]
 
 
 def shown(workspace: Workspace, path: Path) -> str:

@@ -6,28 +6,50 @@ from collections import Counter
 from difflib import SequenceMatcher, get_close_matches
 from heapq import nlargest
 
+from unstep.core.errors import ToolError
 from unstep.core.text import one_line
 
 _MAX_SHOWN_LINES = 30
 _MAX_WIDTH = 400
+_MAX_EXCERPT = 3000  # characters
+_AROUND = 6  # lines
 
 
-def nearest_text(lines: list[str], wanted: str) -> str:
-    """The stretch of `lines` most like `wanted`, and how it differs."""
+class NotFound(ToolError):
+    """The text to change is not in the file."""
+
+
+def excerpt(lines: list[str], places: list[int]) -> str:
+    """For a model that has not read the file: all of a short one, or else the lines around those places."""
+    whole = sum(len(line) + 4 for line in lines) <= _MAX_EXCERPT
+    near = sorted({n for place in places for n in range(max(0, place - _AROUND), min(len(lines), place + _AROUND + 1))})
+    rows = [f"{n + 1}\t{_part(lines[n], '')}" for n in (range(len(lines)) if whole else near)]
+    heading = "The whole file is" if whole else f"Of its {len(lines):,} lines, some are"
+    return f" {heading}:\n" + "\n".join(rows) if rows else " The file is empty."
+
+
+def nearest_text(lines: list[str], wanted: str, *, unread: bool = False) -> str:
+    """The stretch of `lines` most like `wanted`, and how it differs. If the file is `unread`, more of it."""
     wanted_lines = wanted.strip("\n").split("\n")
     numbered = all(re.match(r"\s*\d+(\t|$)", line) for line in wanted_lines)
     if numbered:
         wanted_lines = [re.sub(r"^\s*\d+\t?", "", line) for line in wanted_lines]
     start = _best_start(lines, wanted_lines)
+    if start is None and unread:
+        words = {word.lower() for word in re.findall(r"[^\W_]{3,}", wanted)[:20]}
+        likely = nlargest(3, range(len(lines)), key=lambda n: sum(len(w) for w in words if w in lines[n].lower()))
+        return f"Copy the text exactly, and try again.{excerpt(lines, likely)}"
     if start is None:
         return "Nothing in the file is like it. Read the file again."
     found = lines[start : start + len(wanted_lines)]
     first = next((i for i, (a, b) in enumerate(zip(found, wanted_lines, strict=False)) if a != b), 0)
     skipped = max(0, first - _MAX_SHOWN_LINES // 2) if len(found) > _MAX_SHOWN_LINES else 0
     rows = enumerate(found[skipped : skipped + _MAX_SHOWN_LINES], start + skipped + 1)
-    excerpt = "\n".join(f"{number}\t{_part(line, wanted_lines[0])}" for number, line in rows)
+    nearest = "\n".join(f"{number}\t{_part(line, wanted_lines[0])}" for number, line in rows)
     reason = "Leave out the line numbers." if numbered else _reason(found[first], wanted_lines[first], start + first)
-    return f"{reason} The nearest text is:\n{excerpt}".lstrip()
+    if unread and len(found) <= _AROUND and all(len(line) <= _MAX_WIDTH for line in found):
+        return f"{reason} Copy the text exactly, and try again.{excerpt(lines, [start + first])}".lstrip()
+    return f"{reason} The nearest text is:\n{nearest}".lstrip()
 
 
 def _reason(found: str, wanted: str, index: int) -> str:

@@ -7,14 +7,18 @@ from io import FileIO
 from pathlib import Path
 
 
-def create(path: Path, data: bytes) -> None:
+def create(path: Path, data: bytes, mode: int | None = None) -> list[Path]:
+    """Returns the file and the folders that it made, innermost first."""
     made = [folder for folder in path.parents if not os.path.lexists(folder)]
     try:
         if made:
             path.parent.mkdir(parents=True, exist_ok=True)
         with FileIO(path, "x") as file:
             made.insert(0, path)
+            if mode is not None:
+                path.chmod(mode)
             _put(file, 0, data)
+        return made
     except OSError:
         for leftover in made:
             with suppress(OSError):

@@ -10,6 +10,8 @@ from unstep.system.diff import runs
 
 _BREAK = re.compile(r"(\r\n|\n|\r)")
 
+LineChange = tuple[int, int, list[str]]  # a range of lines, from 0, and those to put in its place
+
 
 class Splice(NamedTuple):
     """Text to put in place of a range of characters."""
@@ -107,6 +109,24 @@ def spliced(data: bytes, saved: Decoded, splices: Sequence[Splice], name: str) -
     if result[len(saved.mark) :].decode(encoding, "replace") != "".join([*expected, text[position:]]):
         raise _unsafe(f"{name} reads as {encoding}, where this change would alter other characters")
     return result
+
+
+def with_lines(data: bytes, saved: Decoded, changes: Sequence[LineChange], name: str) -> bytes:
+    """`data` with those changes, which are in order. Lines are those of `split_lines`. An unended last one stays so."""
+    text, usual = saved.text, usual_ending(saved.text)
+    starts = [0, *(match.end() for match in re.finditer("\r" if usual == "\r" else "\n", text))]
+    unended = starts[-1] < len(text)
+    starts += [len(text)] * unended
+    splices: list[Splice] = []
+    for first, last, lines in changes:
+        start, end = starts[first], starts[last]
+        neighbour = text[starts[max(0, first - 1)] : start] if start == end else text[start:end]
+        ending = usual_ending(neighbour) if "\n" in neighbour else usual
+        new = "".join(f"{line}\n" for line in lines)
+        if unended and end == len(text):
+            new = "\n" * (start == end) + new.removesuffix("\n")
+        splices += rewrite(text[start:end], new.replace("\n", "\r") if usual == "\r" else new, ending, start)
+    return spliced(data, saved, splices, name)
 
 
 def _is_mixed(data: bytes) -> bool:

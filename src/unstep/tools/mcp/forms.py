@@ -68,9 +68,9 @@ class FormField:
 
 @dataclass(frozen=True)
 class Form:
-    """A server's question: fields to fill in, or a page to visit."""
+    """A question for the user: fields to fill in, or a page to visit."""
 
-    server: str
+    server: str  # empty if the model asks
     message: str
     schema: Json = field(default_factory=dict)
     url: str = ""

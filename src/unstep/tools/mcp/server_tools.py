@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from pydantic import InstanceOf
+from pydantic import InstanceOf, model_serializer
 
 from unstep.core.effects import CallsServer, Effect
 from unstep.core.errors import ToolError
@@ -64,6 +64,10 @@ class ServerCall(Tool):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self.offer.spec.name
+
+    @model_serializer
+    def _as_arguments(self) -> ToolArguments:
+        return self.arguments
 
     def title(self) -> str:
         return titled(self.arguments)

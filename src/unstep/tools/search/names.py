@@ -1,7 +1,9 @@
 """Finds paths by a glob."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable
+from itertools import accumulate
 
 from wcmatch import glob
 
@@ -25,6 +27,7 @@ def find_names(query: Query) -> str:
     if not paths:
         return "No paths match." + IGNORED_HINT * walk.passed_ignored
     rows = [one_line(query.prefix + path) for path in sorted(paths)[: query.limit]]
+    del rows[bisect(list(accumulate(map(len, rows))), query.room) + 1 :]
     if len(paths) > len(rows):
         rows.append(f"[{len(paths) - len(rows):,} more. Narrow the pattern.]")
     return "\n".join(rows)

@@ -17,6 +17,8 @@ from unstep.tools.files.location import explained, locate, missing, regular_size
 from unstep.tools.search.walk import TIME_LIMIT, Query
 from unstep.tools.workspace import Workspace
 
+MAX_CHARACTERS = 30_000
+
 
 def query_at(workspace: Workspace, path: str) -> Query:
     """A query that says only where to search."""
@@ -34,10 +36,11 @@ def query_at(workspace: Workspace, path: str) -> Query:
         prefix=name if not is_folder else "" if name == "." else name.removesuffix("/") + "/",
         off_limits=[str(path) for path in private],
         outside=not inside,
+        room=workspace.cap(MAX_CHARACTERS),
     )
 
 
-async def run_search(query: Query) -> Output:
+async def run_search(query: Query, workspace: Workspace) -> Output:
     # -P keeps a project's own `json.py` from being imported.
     command = (sys.executable, "-P", "-W", "ignore", "-m", "unstep.tools.search")
     process = await asyncio.create_subprocess_exec(
@@ -60,4 +63,5 @@ async def run_search(query: Query) -> Output:
     answer = json.loads(output)
     if "error" in answer:
         raise ToolError(answer["error"])
-    return Output(answer["text"])
+    start = f"\n[Paths start from {workspace.cwd}.]" if workspace.cwd != workspace.root else ""
+    return Output(answer["text"] + start)

@@ -26,9 +26,16 @@ class Query(NamedTuple):
     ignored: bool = False
     regex: str | None = None  # None to list names only
     ignore_case: bool = False
-    context: int = 0
+    multiline: bool = False
+    only_matching: bool = False
+    before: int = 0
+    after: int = 0
     files_only: bool = False
+    counts: bool = False  # of each file's matches, in place of its lines
+    types: str = ""  # a second glob that names must match
+    skip: int = 0
     limit: int = 200
+    room: int = 30_000  # characters
 
 
 _HISTORY = {".git", ".hg", ".svn", ".jj"}

@@ -2,64 +2,79 @@
 
 import contextlib
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import Field
 
-from unstep.core.effects import Effect, Runs
+from unstep.core.effects import Runs
 from unstep.core.errors import ToolError
+from unstep.core.text import listed, one_line
 from unstep.tools.base import Output, StepContext, Tool
+from unstep.tools.files.location import PathText, locate, missing
 from unstep.tools.shell.job_tool import job_report
-from unstep.tools.shell.launch import command_file, final_folder, shell_launch
+from unstep.tools.shell.launch import FinalState, command_file, final_state, seconds_in, shell_launch
 from unstep.tools.shell.process import Finished, run_process
 from unstep.tools.workspace import Workspace
 
 DEFAULT_SECONDS = 120
-LONGEST_SECONDS = 3600
 KEPT_SPILLS = 20
 
 
 class Bash(Tool):
-    """Run a bash command. The working directory persists; variables do not. No terminal or stdin."""
+    """Run a bash command. cd and exported variables last. No terminal."""
 
     name = "bash"
     category = "command"
 
     command: str
+    workdir: PathText | None = Field(None, description="For this command only")
     timeout: float | None = Field(None, description=f"Seconds, default {DEFAULT_SECONDS}")
     background: bool = Field(False, description="Keep running as a job (servers, watchers)")
     unsandboxed: bool = Field(False, description="Only after the sandbox blocked it; asks the user")
 
     def title(self) -> str:
-        return self.command
+        return (
+            self.command
+            if self.workdir is None or self.workdir == "."
+            else f"cd {shlex.quote(self.workdir)} && {self.command}"
+        )
 
-    def effect(self, workspace: Workspace) -> Effect:
-        return Runs(self.command, workspace.cwd, unconfined=self.unsandboxed, background=self.background)
+    def effect(self, workspace: Workspace) -> Runs:
+        folder = locate(workspace, self.workdir).path if self.workdir else workspace.cwd
+        exports = dict(workspace.exports)
+        return Runs(self.command, folder, unconfined=self.unsandboxed, background=self.background, exports=exports)
 
     async def run(self, step: StepContext) -> Output:
         workspace = step.workspace
         if moved := _leave_missing_folder(workspace):
             # The command was written, and scored, for the other folder: `rm -rf *` must not run in its parent.
             raise ToolError(f"{moved} The command was not run.", hint="Send it again if it suits that folder.")
-        launch = shell_launch(workspace.for_commands(workspace.cwd), workspace.env, background=self.background)
-        with command_file(self.command) as script:
-            if self.background:
-                job = await workspace.jobs.start(self.command, step.confine(launch), script, step.stream)
-                return job_report(job, job.take_output())
-            with _spill(step) as spill:
-                finished = await run_process(
-                    step.confine(launch), timeout=self._seconds(), stream=step.stream, spill=spill, stdin=script
-                )
-            moved = _follow(workspace, final_folder(script))
+        runs = self.effect(workspace)
+        if self.workdir and not os.path.isdir(workspace.on_disk(runs.cwd)):
+            hint = missing(workspace, locate(workspace, self.workdir)).hint
+            raise ToolError(f"The workdir {one_line(self.workdir)} is not a folder, so nothing was run.", hint=hint)
+        launch = step.confine(shell_launch(workspace.for_commands(runs.cwd), workspace.env, background=self.background))
+        if self.background:
+            job = await workspace.jobs.start(runs, launch, step.stream, workspace.share)
+            job.first_words = job.take_output()
+            return job_report(job, job.first_words)
+        with command_file(self.command, runs.exports) as script, _spill(step) as spill:
+            finished = await run_process(
+                launch, timeout=self._seconds(), stream=step.stream, spill=spill, stdin=script, share=workspace.share
+            )
+            state = final_state(script)
+        moved = _follow(workspace, state.folder if state and not self.workdir else None)
+        exported = _keep_exports(workspace, state) if state else ""
         printed, status = finished.output.rstrip("\n"), finished.exit_status
         text = (printed or "(no output)") + (f"\n[Exit status {status}.]" if status and not finished.timed_out else "")
-        notes = "".join(f"\n[{note}]" for note in (self._ending(finished), moved) if note)
+        notes = "".join(f"\n[{note}]" for note in (self._ending(finished), moved, exported) if note)
         output = Output(text, (), finished.timed_out or status != 0, status, None if text == printed else printed)
         return output.with_note(notes)
 
     def _seconds(self) -> float:
-        return min(self.timeout, LONGEST_SECONDS) if self.timeout and self.timeout > 0 else DEFAULT_SECONDS
+        return seconds_in(self.timeout) or DEFAULT_SECONDS
 
     def _ending(self, finished: Finished) -> str:
         if finished.timed_out:
@@ -77,18 +92,27 @@ def _follow(workspace: Workspace, folder: Path | None) -> str:
     return _leave_missing_folder(workspace) or moved
 
 
+def _keep_exports(workspace: Workspace, state: FinalState) -> str:
+    """Names what is new, but never a value: it may be a password."""
+    new = [name for name, value in state.exports.items() if value is not None and workspace.exports.get(name) != value]
+    workspace.exports.clear()
+    workspace.exports.update(state.exports)
+    notes = [f"Exported for later commands: {listed(new, 8)}."] if new else []
+    return " ".join(notes + [f"Too long to keep for later commands: {listed(state.too_long)}."] * bool(state.too_long))
+
+
 def _leave_missing_folder(workspace: Workspace) -> str:
     """If the working directory has gone, move to its nearest parent and say so."""
-    missing = workspace.cwd
-    for folder in (missing, *missing.parents):
+    lost = workspace.cwd
+    for folder in (lost, *lost.parents):
         if os.path.isdir(on_disk := workspace.on_disk(folder)) and os.access(on_disk, os.X_OK):
             break
         if folder == workspace.root:
-            if missing == folder:
+            if lost == folder:
                 return ""  # starting the command will name the cause, and undo brings the project back
             break
     workspace.cwd = folder
-    return f"{missing} is gone, so the working directory is now {folder}." if folder != missing else ""
+    return f"{lost} is gone, so the working directory is now {folder}." if folder != lost else ""
 
 
 @contextlib.contextmanager

@@ -2,33 +2,46 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Callable
-from typing import IO
 
+from unstep.core.effects import Runs
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.core.text import first_line
+from unstep.tools.shell.job_input import JobInput
+from unstep.tools.shell.launch import command_input
 from unstep.tools.shell.output import OutputBuffer
-from unstep.tools.shell.process import GRACE_SECONDS, check_started, end_process, start_process
+from unstep.tools.shell.process import GRACE_SECONDS, check_started, end_process, ends_within, start_process
 
 MOST_RUNNING = 16
 RECENT_BYTES = 4000
+MATCHED_WIDTH = 1000  # of a line
 START_SECONDS = 3.0  # the longest wait for a job's first words
 QUIET_SECONDS = 0.5  # output has settled after this much silence
 STOP_SECONDS = 2.0  # for a server to shut down in good order
+NONE_STARTED = "None was started. To run a command, use bash."
 
 
 class Job:
     """A background command, and its unread output."""
 
-    def __init__(self, id: int, command: str, launch: Launch, stdin: IO[bytes]) -> None:
+    def __init__(self, id: int, runs: Runs, launch: Launch, share: float) -> None:
         self.id = id
-        self.command = command
+        self.runs, self.command = runs, runs.command
         self.stopped = False
-        self.output = OutputBuffer()
+        self.output = OutputBuffer(share=share)
+        self.typed = ""  # all the input that it has been sent
+        self.first_words = ""  # what the step that started it showed, until the next read
         self._recent = b""
         self._spoke = asyncio.Event()
-        self.tree = start_process(launch, stdin, self._receive)
+        self.input = JobInput(command_input(runs.command, runs.exports))
+        with contextlib.ExitStack() as failure, self.input.reader:
+            failure.callback(self.input.close)
+            self.tree = start_process(launch, self.input.reader, self._receive)
+            failure.pop_all()
+        self._ending = asyncio.ensure_future(self.tree.ended.wait())
+        self._ending.add_done_callback(lambda _: self.input.close())
 
     @property
     def running(self) -> bool:
@@ -53,6 +66,40 @@ class Job:
                     self._spoke.clear()
                     timeout = QUIET_SECONDS
 
+    async def ends_within(self, seconds: float) -> bool:
+        return await ends_within(self.tree, seconds)
+
+    async def prints_within(self, pattern: re.Pattern[str], seconds: float) -> bool:
+        """Whether a line matches, among the unread ones or those that come before the job or the time ends."""
+        matched, unfinished = False, ""
+
+        def watch(text: str) -> None:
+            nonlocal matched, unfinished
+            lines = [line[:MATCHED_WIDTH] for line in re.split(r"\r\n?|\n", unfinished + text)]
+            matched, unfinished = matched or any(map(pattern.search, lines)), lines[-1]
+
+        watch(self.first_words + self.output.peek())  # a start and a wait are often sent in one reply
+        self.output.watch = watch
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not matched and self.running:
+                        self._spoke.clear()
+                        await self._speaks_within(None)
+        finally:
+            self.output.watch = None
+        return matched
+
+    def send(self, text: str, *, last: bool) -> None:
+        if not self.running or self.input.closed:
+            state = "has closed its input" if self.running else f"is no longer running ({self.state})"
+            raise ToolError(f"Job {self.id} {state}, so nothing was sent.", hint="Start it again with `background`.")
+        self.typed, self.first_words = self.typed + text, ""
+        self._spoke.clear()
+        self.input.send(text.encode(errors="replace"))
+        if last:
+            self.input.close()
+
     def recent_output(self) -> str:
         """For the user. It leaves what the model has yet to read."""
         output = OutputBuffer()
@@ -60,7 +107,9 @@ class Job:
         return output.take()
 
     def take_output(self) -> str:
+        """What it has printed since the last call, cut to head and tail."""
         self._spoke.clear()
+        self.first_words = ""
         return self.output.take()
 
     async def _speaks_within(self, seconds: float | None) -> bool:
@@ -84,11 +133,11 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[int, Job] = {}
 
-    async def start(self, command: str, launch: Launch, stdin: IO[bytes], stream: Callable[[str], None]) -> Job:
+    async def start(self, runs: Runs, launch: Launch, stream: Callable[[str], None], share: float = 1) -> Job:
         """Returns once the job's first output has settled. Cancelled before that, it ends the job."""
         if len(self.running()) >= MOST_RUNNING:
             raise ToolError(f"{MOST_RUNNING} jobs are running already.", hint="Stop one first.")
-        job = Job(max(self._jobs, default=0) + 1, command, launch, stdin)
+        job = Job(max(self._jobs, default=0) + 1, runs, launch, share)
         self._jobs[job.id] = job
         job.output.stream = stream
         try:
@@ -115,15 +164,8 @@ class Jobs:
     def get(self, id: int) -> Job:
         if id not in self._jobs:
             known = ", ".join(map(str, self._jobs))
-            raise ToolError(f"There is no job {id}.", hint=f"The jobs are: {known}." if known else "None was started.")
+            raise ToolError(f"There is no job {id}.", hint=f"The jobs are: {known}." if known else NONE_STARTED)
         return self._jobs[id]
-
-    async def read(self, id: int, wait: float = 0) -> str:
-        """What the job has printed since the last read, cut to head and tail."""
-        job = self.get(id)
-        if wait:
-            await job.settle(wait)
-        return job.take_output()
 
     async def stop(self, id: int) -> Job:
         job = self.get(id)

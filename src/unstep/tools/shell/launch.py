@@ -1,31 +1,42 @@
-"""How a command line is handed to bash, and how the folder that it ended in comes back."""
+"""How a command line is handed to bash, and how its last folder and variables come back."""
 
 import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+from unstep.core.effects import Exports
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.core.text import size
+from unstep.tools.shell.exports import as_script, difference
 from unstep.tools.shell.process import nameless_file
 
 LONGEST_COMMAND = 4 << 20
-LONGEST_PATH = 32_768
+LONGEST_REPORT = 16 << 20
+LONGEST_SECONDS = 3600
 
-_REPORT_FOLDER = f"builtin pwd {'-W' if sys.platform == 'win32' else '-P'} >&119 && builtin printf '\\0' >&119"
-# The command arrives on standard input, so it has no length limit and `pkill -f` cannot match its own shell.
-# The folder is appended to that same file: by the trap after an `exit`, else by the last lines, since the command may
-# have set a trap of its own. All is on one line, so that bash's line numbers are the command's.
+_END = "builtin printf '\\0'"
+_VARIABLES = f"builtin export -p && {_END}"
+_FOLDER = f"builtin pwd {'-W' if sys.platform == 'win32' else '-P'}; {_END}"
+_REPORT = f"{{ {_FOLDER}; {_VARIABLES}; }} >&119"
+# What earlier commands exported, and then the command, arrive on standard input. So there is no length limit, and
+# `pkill -f` cannot match its own shell. All is on one line, so that bash's line numbers are the command's.
+_READ = "IFS= read -r -d '' __unstep_exports; IFS= read -r -d '' __unstep_command"
+_JOB_WRAPPER = f'{_READ}; eval "$__unstep_exports"; eval "$__unstep_command"'
+# The variables at the start, then the folder and the variables at the end, are appended to that same file: by the trap
+# after an `exit`, else by the last lines, since the command may have set a trap of its own.
 _WRAPPER = "; ".join(
     (
+        _READ,
         "exec 119<&0 </dev/null",
-        "IFS= read -r -d '' __unstep_command <&119",
-        f'trap "{{ {_REPORT_FOLDER} || :; }} 2>/dev/null" EXIT',
+        f"{{ {_VARIABLES}; }} >&119 2>/dev/null",
+        'eval "$__unstep_exports"',
+        f'trap "{{ set +ex; {_REPORT}; }} 2>/dev/null" EXIT',
         'eval "$__unstep_command"',
-        f"{{ __unstep_status=$?; set +ex; {_REPORT_FOLDER}; }} 2>/dev/null",
+        f"{{ __unstep_status=$?; set +ex; {_REPORT}; }} 2>/dev/null",
         'builtin exit "$__unstep_status"',
     )
 )
@@ -48,13 +59,13 @@ _DROPPED = ("SSH_ASKPASS", "GPG_TTY", "OLDPWD")
 
 
 def shell_launch(cwd: Path, env: Mapping[str, str], *, background: bool = False) -> Launch:
-    """A bash that runs the `command_file` on its standard input."""
+    """A bash that runs the `command_input` on its standard input."""
     # Without --norc, bash reads ~/.bashrc when the environment looks like that of an ssh session.
-    argv = (find_bash(env), "--norc", "-c", _WRAPPER, "bash")
+    argv = (find_bash(env), "--norc", "-c", _JOB_WRAPPER if background else _WRAPPER, "bash")
     return Launch(argv, cwd, {**unattended(env), "PWD": str(cwd)}, background=background)
 
 
-def command_file(command: str) -> IO[bytes]:
+def command_input(command: str, exports: Exports) -> bytes:
     if "\0" in command:
         raise ToolError("The command holds a NUL byte, which bash cannot take.", hint="Write it as printf '\\0'.")
     try:
@@ -63,15 +74,37 @@ def command_file(command: str) -> IO[bytes]:
         raise ToolError("The command holds half of a surrogate pair.", hint="Send it as valid Unicode.") from error
     if len(script) > LONGEST_COMMAND:
         raise ToolError(f"The command is over {size(LONGEST_COMMAND)}.", hint="Put the data in a file.")
-    return nameless_file(script + b"\0")
+    return os.fsencode(as_script(exports)) + b"\0" + script + b"\0"
 
 
-def final_folder(file: IO[bytes]) -> Path | None:
-    """Where the shell was when it ended, unless it was killed or replaced itself."""
+def command_file(command: str, exports: Exports) -> IO[bytes]:
+    return nameless_file(command_input(command, exports))
+
+
+class FinalState(NamedTuple):
+    """What a shell was like when it ended."""
+
+    folder: Path | None
+    exports: dict[str, str | None]
+    too_long: list[str]  # exported variables that cannot be kept
+
+
+def final_state(file: IO[bytes]) -> FinalState | None:
+    """None if the shell was killed or replaced itself."""
     os.lseek(file.fileno(), 0, os.SEEK_SET)
-    _command, *folders = os.read(file.fileno(), LONGEST_COMMAND + LONGEST_PATH).split(b"\0")
-    folder = Path(os.fsdecode(folders[0].removesuffix(b"\n"))) if len(folders) > 1 else Path()
-    return folder if folder.is_absolute() else None
+    _exports, _command, *reports = os.read(file.fileno(), LONGEST_COMMAND + LONGEST_REPORT).split(b"\0")
+    if len(reports) < 4:
+        return None
+    before, printed, after = reports[:3]
+    folder = Path(os.fsdecode(printed.removesuffix(b"\n")))
+    return FinalState(folder if folder.is_absolute() else None, *difference(before, after))
+
+
+def seconds_in(given: float | None) -> float:
+    """Many models give milliseconds, and no wait may be that many seconds. 0 if it is no time at all."""
+    if not (given and given > 0):
+        return 0
+    return min(given / 1000 if given > LONGEST_SECONDS else given, LONGEST_SECONDS)
 
 
 def unattended(env: Mapping[str, str]) -> dict[str, str]:

@@ -28,8 +28,12 @@ def _last_drawn(line: str) -> str:
 class OutputBuffer:
     """Keeps the head and the tail in memory. Output that is longer than both also goes to the file `spill`."""
 
-    def __init__(self, stream: Callable[[str], None] | None = None, spill: Path | None = None) -> None:
+    def __init__(
+        self, stream: Callable[[str], None] | None = None, spill: Path | None = None, share: float = 1
+    ) -> None:
         self.stream = stream
+        self.watch: Callable[[str], None] | None = None  # unlike `stream`, it gets every character
+        self._head_size, self._tail_size = int(HEAD * share), int(TAIL * share)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._escape = ""  # the start of a sequence that the next chunk will finish
         self._line = ""  # the last line, which may yet be redrawn
@@ -43,21 +47,26 @@ class OutputBuffer:
     def add(self, chunk: bytes) -> None:
         text = self._plain(self._decoder.decode(chunk))
         self._show(text)
+        if self.watch:
+            self.watch(text)
         done, newline, line = (self._line + text).rpartition("\n")
         if "\r" in done:
             done = "\n".join(map(_last_drawn, done.split("\n")))
         self._keep(done + newline)
         self._line = _last_drawn(line) + ("\r" if line.endswith("\r") else "")
-        if len(self._line) > TAIL:
+        if len(self._line) > self._tail_size:
             self._keep_line()
 
     def close(self) -> None:
         self._line += self._decoder.decode(b"", final=True)
 
+    def peek(self) -> str:
+        return self._head + self._tail + self._line
+
     def take(self) -> str:
         """What has come since the last call."""
         self._keep_line()
-        text = self._cut() if self._characters > HEAD + TAIL else self._head + self._tail
+        text = self._cut() if self._characters > self._head_size + self._tail_size else self._head + self._tail
         self._head = self._tail = ""
         self._characters = self._lines = self._spilled = 0
         return text
@@ -88,11 +97,11 @@ class OutputBuffer:
     def _keep(self, text: str) -> None:
         self._characters += len(text)
         self._lines += text.count("\n")
-        if self._characters > HEAD + TAIL:
+        if self._characters > self._head_size + self._tail_size:
             self._write_spill(text if self._spilled else self._head + self._tail + text)
-        room = HEAD - len(self._head)
+        room = self._head_size - len(self._head)
         self._head += text[:room]
-        self._tail = (self._tail + text[room:])[-TAIL:]
+        self._tail = (self._tail + text[room:])[-self._tail_size :]
 
     def _write_spill(self, text: str) -> None:
         if self._spill is None or self._spilled >= MOST_SPILLED:
@@ -107,8 +116,8 @@ class OutputBuffer:
             self._spill = None
 
     def _cut(self) -> str:
-        head = self._head[: self._head.rfind("\n", HEAD // 2) + 1 or HEAD]
-        tail = self._tail[self._tail.find("\n", 0, TAIL // 2) + 1 :]
+        head = self._head[: self._head.rfind("\n", self._head_size // 2) + 1 or self._head_size]
+        tail = self._tail[self._tail.find("\n", 0, self._tail_size // 2) + 1 :]
         lines = self._lines - head.count("\n") - tail.count("\n")
         missing = counted(lines, "line") if lines else counted(self._characters - len(head) - len(tail), "character")
         saved = ""

@@ -41,10 +41,11 @@ async def run_process(
     stream: Callable[[str], None] | None = None,
     spill: Path | None = None,
     stdin: bytes | IO[bytes] = b"",
+    share: float = 1,
 ) -> Finished:
     """Returns, or passes on a cancellation, only when all its processes are gone. Long output is saved at `spill`."""
     with contextlib.ExitStack() as stack:
-        output = stack.enter_context(contextlib.closing(OutputBuffer(stream, spill)))
+        output = stack.enter_context(contextlib.closing(OutputBuffer(stream, spill, share)))
         file = stack.enter_context(nameless_file(stdin)) if isinstance(stdin, bytes) else stdin
         tree = start_process(launch, file, output.add)
         try:

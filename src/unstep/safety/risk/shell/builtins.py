@@ -146,6 +146,14 @@ def _source(call: Call) -> str:
     return output
 
 
+def _deactivate(call: Call) -> str:
+    variables = call.state.variables
+    own = f"{variables.pop('VIRTUAL_ENV', '')}/bin"
+    if own != "/bin":
+        variables["PATH"] = ":".join(folder for folder in variables.get("PATH", "").split(":") if folder != own)
+    return ""
+
+
 def _alias(call: Call) -> str:
     for name, equals, text in (word.partition("=") for word in call.words[1:]):
         if equals:
@@ -206,6 +214,7 @@ BUILTINS: dict[str, Callable[[Call], str | None]] = {
     **dict.fromkeys(("realpath", "readlink"), _realpath),
     "alias": _alias,
     "basename": _basename,
+    "deactivate": _deactivate,
     "dirname": _dirname,
     "echo": _echo,
     "eval": _eval,

@@ -10,6 +10,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from unstep.core.approval import Score
+from unstep.core.effects import Exports
 from unstep.safety.risk.findings import (
     DOWNLOADED,
     SPLIT,
@@ -26,6 +27,7 @@ from unstep.safety.risk.programs.dispatch import dispatch
 from unstep.safety.risk.programs.kinds import kind_of
 from unstep.safety.risk.shell.builtins import BUILTINS, truth_of
 from unstep.safety.risk.shell.expansion import Expander
+from unstep.safety.risk.shell.exports import replaced_programs
 from unstep.safety.risk.shell.state import ShellState
 from unstep.safety.risk.shell.syntax import error_from_bash, parse, read_script, token_at
 from unstep.safety.risk.shell.tokens import Parameter, PlainText, Redirect, Skeleton, Substitution, Token, Word, plain
@@ -56,12 +58,20 @@ class Interpreter:
         self._deferred: list[tuple[str, ShellState]] = []
         self._truth: bool | None = None  # the result of the last command, if it was a test of known text
 
-    def examine(self, command: str, cwd: Path) -> None:
+    def examine(self, command: str, cwd: Path, exports: Exports, stdin: str | None = None) -> None:
         variables = {"HOME": self.path_rules.home, "SHELL": "/bin/bash", **self.path_rules.scope.env}
+        start = ShellState(self.path_rules.disk.resolve(cwd.as_posix()), variables)
+        for name, value in exports.items():
+            start.variables.pop(name, None)
+            if value is not None and name == "PATH":
+                start.variables[name] = value
+            elif value is not None:
+                self.assign(f"{name}={value}", start)
         try:
-            self.script(command, ShellState(self.path_rules.disk.resolve(cwd.as_posix()), variables))
+            self.script(command, start.fork(), stdin)
             for source, state in tuple(self._deferred):
                 Call(self, state, ("trap",), None).shell(source)
+            self.found.findings += replaced_programs(exports, start, self.path_rules, self.found)
         except Unreadable as error:
             self.found.findings.append(Finding(Score.IRREVERSIBLE, str(error)))
             if error.args == (NO_PARSE,):
