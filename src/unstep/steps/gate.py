@@ -165,7 +165,7 @@ class Gate:
             (*self._places(proposal), *outside),
             risk.reasons if lasting else (),
             writes,
-            folders,
+            new,
         )
 
     def _named_folders(self, effect: Effect, scope: ScoringContext) -> tuple[Path, ...]:
