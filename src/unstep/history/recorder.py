@@ -123,6 +123,7 @@ class Recorder:
         try:
             writes = record.read() if step.writes and step.began else None
             idle = writes and not any(writes[:3]) and outcome == "ok" and not step.starts_job
+            idle = idle and all(span.place.kind != "outside" for span in step.began)  # those are not on record
             ended = await self.snapshot([span.place for span in step.began] if step.writes and not idle else [])
             whole = [
                 now.model_copy(update={"before": then.before}) for then, now in zip(step.began, ended, strict=False)

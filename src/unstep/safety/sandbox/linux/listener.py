@@ -34,7 +34,10 @@ _LONGEST_ADDRESS = 128
 _PAGE = 4096
 _MOST_TOLD = 20
 # Programs write these in passing, and carry on if they cannot.
-_is_minor = re.compile(rb"^/(?:dev|proc|sys)/|/__pycache__(?:/|$)|/index\.lock$|[._]hist(?:ory)?$|/fontconfig/").search
+_is_minor = re.compile(
+    rb"^/(?:dev|proc|sys)/|/__pycache__(?:/|$)|/index\.lock$|[._]hist(?:ory)?$|/fontconfig(?:/|$)"
+    rb"|/_tmp_\d+_\w+$|/\.global-cache-journal$|/chromium/extensions$|/\.pki(?:/|$)"  # pnpm, cargo and Chromium
+).search
 
 
 class Attempt(NamedTuple):
