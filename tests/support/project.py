@@ -34,6 +34,8 @@ def tree(root):
 
 
 class ScratchProject:
+    program = ("agent",)
+
     def __init__(self, root, *, git=True):
         self.root = root
         self.model = ScriptedModel()
@@ -77,14 +79,18 @@ class ScratchProject:
     def spawn(self, *arguments, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {**pipes, "cwd": self.root, "env": self.env, "text": True, "start_new_session": True, **options}
-        return subprocess.Popen(["agent", *arguments], **options)
+        return subprocess.Popen([*self.program, *arguments], **options)
 
     def agent(self, *arguments, exits=0, stdin=None, **options):
         """Runs the command and checks its exit status. Returns its standard output, then its standard error."""
         process = self.spawn(*arguments, stdin=subprocess.PIPE, **options)
         self.stdout, self.stderr = process.communicate(stdin, timeout=120)
         assert "Traceback" not in self.stderr, self.stderr
-        assert process.returncode == exits, (process.returncode, self.stdout, self.stderr)
+        assert process.returncode in (exits if isinstance(exits, tuple) else (exits,)), (
+            process.returncode,
+            self.stdout,
+            self.stderr,
+        )
         return self.stdout + self.stderr
 
     def json(self, command, *arguments, **options):

@@ -44,6 +44,7 @@ class Check:
     topic: str
     ok: bool
     text: str
+    warning: bool = False  # it works, with less than is promised
 
 
 async def _model(chosen: SessionModel) -> tuple[bool, str]:
@@ -126,8 +127,9 @@ async def _coverage(history: History) -> tuple[bool, str]:
     return True, "\n".join([f"Undo covers everything under {root} except:", *lines])
 
 
-async def _sandbox(gate: Gate) -> tuple[bool, str]:
-    return True, f"{gate.sandbox.name}. {gate.sandbox.limits}".strip()
+def _sandbox(gate: Gate) -> Check:
+    sandbox = gate.sandbox
+    return Check("sandbox", True, f"{sandbox.name}. {sandbox.limits}".strip(), warning=bool(sandbox.limits))
 
 
 async def _settings(project: Project) -> tuple[bool, str]:
@@ -154,6 +156,6 @@ async def diagnose(executor: Executor, model: SessionModel, *, live: bool = Fals
         await _checked("model", _live_model(model) if live else _model(model)),
         await _checked("store", _store(executor.history.project)),
         await _checked("coverage", _coverage(executor.history)),
-        await _checked("sandbox", _sandbox(executor.gate)),
+        _sandbox(executor.gate),
         await _checked("settings", _settings(executor.history.project)),
     ]

@@ -71,7 +71,8 @@ def main() -> int:
         sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            piped = sys.platform == "win32" and not stream.isatty()  # it would get the ANSI code page
+            stream.reconfigure(encoding="utf-8" if piped else None, errors="backslashreplace")
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """The subcommands that run a command of the user's."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -82,6 +83,8 @@ class OwnCommand(Tool):
 
     async def run(self, step: StepContext) -> Output:
         argv = [find_bash(os.environ), "-c", self.words[0]] if commands.is_script(self.words) else self.words
+        if sys.platform == "win32":  # which by itself finds `npm.exe` for `npm`, but not `npm.cmd`
+            argv = [shutil.which(argv[0]) or argv[0], *argv[1:]]
         cwd = step.workspace.cwd
         try:
             child = subprocess.Popen(argv, cwd=cwd, env={**os.environ, "PWD": str(cwd)}, preexec_fn=_dying_with_us())

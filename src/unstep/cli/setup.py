@@ -5,6 +5,8 @@ import shlex
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from unstep.cli.arguments import SUBCOMMANDS, main_parser
@@ -19,6 +21,7 @@ from unstep.history.history import open_history
 from unstep.history.project import Project
 from unstep.history.root import find_root
 from unstep.safety.risk.scoring import score
+from unstep.safety.sandbox.choice import open_sandbox
 from unstep.steps.gate import scope_for
 from unstep.system.tasks import closing
 
@@ -37,14 +40,17 @@ MEANINGS = {
 
 async def risk(given: Namespace, options: Options) -> int:
     command = given.words[0] if len(given.words) == 1 else shlex.join(given.words)
-    found = score(
-        Runs(command, options.folder.resolve()), scope_for(Project.for_work(options.folder), dict(os.environ))
-    )
+    project = Project.for_work(options.folder)
+    is_confined = cache(lambda: open_sandbox(project.settings.sandbox).enforces)
+    scope = replace(scope_for(project, dict(os.environ)), is_confined=is_confined)
+    found = score(Runs(command, project.inner(options.folder)), scope)
     if given.json:
         say_json(found.model_dump(include={"score", "ask", "reasons", "denied", "network", "outside"}))
         return 0
     verdict = "Denied by your settings" if found.denied else "Asks" if found.ask else "Runs without asking"
-    say(f"{verdict}{', by an allow rule' * found.allowed}. Score {found.score:d}: {MEANINGS[found.score]}.")
+    unconfined = found.score == Score.OPAQUE and not is_confined()
+    meaning = "opaque, and there is no sandbox here to hold it" if unconfined else MEANINGS[found.score]
+    say(f"{verdict}{', by an allow rule' * found.allowed}. Score {found.score:d}: {meaning}.")
     for reason in found.reasons:
         say(f"  {one_line(reason)}")
     return 0
@@ -96,7 +102,7 @@ async def doctor(given: Namespace, options: Options) -> int:
         say_json([vars(check) for check in checks])
     for check in () if given.json else checks:
         text = check.text.replace("\n", "\n" + " " * 15)
-        say(f"{'ok' if check.ok else 'FAIL':<5}{check.topic:<10}{text}")
+        say(f"{'warn' if check.warning else 'ok' if check.ok else 'FAIL':<5}{check.topic:<10}{text}")
     return 0 if all(check.ok for check in checks) else 1
 
 

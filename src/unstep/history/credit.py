@@ -1,6 +1,5 @@
 """Works out which of the changes between two snapshots are a step's."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from unstep.history.snapshotter import STAGE, Snapshotter, combined, named_in_fu
 from unstep.sessions.entries import Span
 from unstep.snapshots.git.paths import OUTSIDE
 from unstep.snapshots.ownership import Recorded
+from unstep.system import stats
 from unstep.system.write_record import Writes
 
 MARGIN_SECONDS = 1.5  # after a crash: for the heartbeat's period, and for the step's processes to be ended
@@ -66,10 +66,9 @@ def ends(spans: Sequence[Span]) -> Iterator[str]:
 
 def _changed_at(path: Path) -> float:
     try:
-        info = path.lstat()
+        return stats.lstat(str(path)).st_ctime
     except OSError:
         return 0.0
-    return info.st_mtime if sys.platform == "win32" else info.st_ctime
 
 
 def _changed_after(folder: Path, changes: Changes, died: float) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from unstep.sessions.locks import is_running, unfinished_sessions
 from unstep.snapshots.mirror import Mirror
 from unstep.snapshots.store import Store
 from unstep.system.folders import config_folder, make_private, project_folder, state_folder
+from unstep.system.spelling import real_path
 
 
 def _load_leniently(root: Path) -> tuple[Loaded, bool]:
@@ -67,6 +68,11 @@ class Project:
     @cached_property
     def mirror(self) -> Mirror:
         return Mirror(self.store, self.root)
+
+    def inner(self, folder: Path) -> Path:
+        """A folder's real path, with the project spelled as it is here."""
+        folder, root = real_path(folder), real_path(self.root)
+        return self.root / folder.relative_to(root) if folder.is_relative_to(root) else folder
 
     def running_sessions(self) -> set[str]:
         return {name for name in unfinished_sessions(self.sessions_folder) if is_running(self.sessions_folder, name)}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unstep.core.errors import UsageError
 from unstep.system.folders import project_folder
+from unstep.system.spelling import real_path
 
 
 def find_root(folder: Path) -> Path:
@@ -15,10 +16,15 @@ def find_root(folder: Path) -> Path:
             raise UsageError(f"{folder} is not a folder.", hint="Name the folder to work in.")
         for candidate in (folder, *folder.parents):
             if (candidate / ".git").exists():
-                return candidate
+                return _spelled(candidate)
     except OSError as error:
         raise UsageError(f"Cannot open {folder}: {error.strerror}.", hint="Name a folder that exists.") from error
-    return folder
+    return _spelled(folder)
+
+
+def _spelled(root: Path) -> Path:
+    """The first release kept a history for each spelling, and those go on opening under theirs."""
+    return root if (project_folder(root) / "sessions").is_dir() else real_path(root)
 
 
 def find_recorded_root(folder: Path) -> Path:

@@ -91,6 +91,8 @@ def package_caches(env: Mapping[str, str]) -> tuple[Path, ...]:
     """What package managers and compilers fill by themselves. A few are files."""
     home = home_folder(env)
     moved = _below(env, _CACHES_BELOW_VARIABLES)
+    if sys.platform == "darwin":  # clang and Swift keep their modules beside the user's temporary folder
+        moved += [str(Path(each).with_name("C")) for each in _named(env, "TMPDIR") if Path(each).name == "T"]
     return _resolved([*(home / name for name in _CACHES.split()), *_named(env, _CACHE_VARIABLES), *moved], home)
 
 

@@ -11,7 +11,8 @@ from unstep.snapshots.storage.entries import Entry, as_folder, is_uncovered
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
 from unstep.snapshots.units import database_files, repository_of
-from unstep.system.write_record import Writes, folded
+from unstep.system.spelling import folded
+from unstep.system.write_record import Writes
 
 Owns = Callable[[str, Entry | None, Entry | None], bool]  # a path, and its entries before and after
 

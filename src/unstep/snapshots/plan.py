@@ -12,6 +12,7 @@ from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.merge import Merge
 from unstep.snapshots.restore.terms import Terms
 from unstep.snapshots.store import SnapshotId, Store
+from unstep.system.spelling import Fold
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,12 @@ class Plan:
 
 
 def make_plan(
-    store: Store, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict, busy: Collection[str] = ()
+    store: Store,
+    current: SnapshotId,
+    moves: Sequence[Move],
+    on_conflict: OnConflict,
+    busy: Collection[str] = (),
+    fold: Fold | None = None,
 ) -> Plan:
     merged: list[str] = []
     conflicts: list[str] = []
@@ -56,7 +62,7 @@ def make_plan(
         for move in moves:
             snapshots = store.load(move.source), store.load(move.target), result
             paths = PathSet(move.only), PathSet(move.skip), PathSet(busy)
-            merge = Merge(Terms(store.trees, snapshots, *paths, force=on_conflict == "force"))
+            merge = Merge(Terms(store.trees, snapshots, *paths, force=on_conflict == "force", fold=fold))
             result = result._replace(root=merge.run())
             merged += merge.merged
             conflicts += merge.conflicts

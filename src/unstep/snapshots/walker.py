@@ -7,8 +7,9 @@ import re
 import stat
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,6 +17,10 @@ from unstep.core.paths import depth, join, split
 from unstep.snapshots.attributes import current_user
 from unstep.snapshots.git.paths import OUTSIDE
 from unstep.snapshots.storage.scratch import BINARY
+from unstep.system import stats
+
+if sys.platform == "win32":
+    from unstep.system import windows
 
 # Without O_NONBLOCK, opening a pipe that has just taken a file's name would hang.
 NO_SURPRISES: int = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | BINARY
@@ -35,11 +40,11 @@ class OpenFolder(NamedTuple):
         return os.listdir(self.prefix if self.fd is None else self.fd)
 
     def stat(self) -> os.stat_result:
-        return os.stat(self.prefix if self.fd is None else self.fd)
+        return stats.lstat(self.prefix) if self.fd is None else stats.fstat(self.fd)
 
     def lstat(self, name: str) -> os.stat_result | None:
         try:
-            return os.lstat(self.prefix + name, dir_fd=self.fd)
+            return stats.lstat(self.prefix + name, dir_fd=self.fd)
         except FileNotFoundError:
             return None
 
@@ -47,12 +52,19 @@ class OpenFolder(NamedTuple):
         os.chmod(self.prefix + name, mode, dir_fd=self.fd)
 
     def unlink(self, name: str) -> None:
-        if sys.platform == "win32" and not os.path.islink(self.prefix + name):
-            self.chmod(name, stat.S_IWRITE)
-        os.unlink(self.prefix + name, dir_fd=self.fd)
+        self._displace(name, partial(os.unlink, self.prefix + name, dir_fd=self.fd))
 
     def rename(self, old: str, new: str) -> None:
-        os.replace(self.prefix + old, self.prefix + new, src_dir_fd=self.fd, dst_dir_fd=self.fd)
+        names = self.prefix + old, self.prefix + new
+        self._displace(new, partial(os.replace, *names, src_dir_fd=self.fd, dst_dir_fd=self.fd))
+
+    def _displace(self, name: str, action: Callable[[], None]) -> None:
+        if sys.platform == "win32":  # which neither removes nor replaces a file that is read-only
+            if (info := self.lstat(name)) and stat.S_ISREG(info.st_mode):
+                self.chmod(name, stat.S_IWRITE)
+            windows.patiently(action)
+        else:
+            action()
 
     def close(self) -> None:
         if self.fd is not None:
@@ -60,7 +72,7 @@ class OpenFolder(NamedTuple):
 
     def open_folder(self, name: str) -> "OpenFolder":
         if sys.platform == "win32":
-            path = self.prefix + name
+            path = self.prefix + name if self.prefix else windows.extended(name)
             if not stat.S_ISDIR((info := os.lstat(path)).st_mode) or is_junction(info):
                 raise NotADirectoryError(errno.ENOTDIR, "Not a folder", path)
             return OpenFolder(None, path + os.sep)

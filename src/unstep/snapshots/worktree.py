@@ -24,6 +24,7 @@ from unstep.snapshots.restore.writer import Writer, clear_staged, differences
 from unstep.snapshots.storage.entries import alike
 from unstep.snapshots.store import SnapshotId, Store
 from unstep.system.locks import Lock
+from unstep.system.spelling import folding
 
 _UNTOUCHED = "No files were changed."
 _UNFINISHED = "The restore is not finished; the next command goes on with it."
@@ -47,13 +48,14 @@ class Worktree:
         self, store: Store, root: Path, *, only: Sequence[str] = (), watch: bool = False, exclude: Sequence[Path] = ()
     ) -> None:
         self.store, self.root = store, root.resolve()
+        self.fold = folding(self.root)
         settings = store.settings
         sizes = settings.max_file_mb, settings.max_ignored_mb, settings.max_store_gb * 1024 / 2
         file_size, ignored_size, total_size = (int(megabytes * 2**20) for megabytes in sizes)
         limits = Limits(file_size, ignored_size, total_size, settings.max_files)
         hidden = [path.resolve() for path in (store.path, *exclude)]
         excluded = frozenset(p.relative_to(self.root).as_posix() for p in hidden if p.is_relative_to(self.root))
-        scope = CaptureScope(str(self.root), PathSet(only), excluded, limits)
+        scope = CaptureScope(str(self.root), PathSet(only), excluded, limits, self.fold)
         key = hashlib.sha1(os.fsencode("\0".join((str(self.root), *sorted(only))))).hexdigest()[:16]
         self._state = store.path / "work" / key
         journal = open_journal() if watch and settings.journal and not only else Journal()
@@ -105,7 +107,7 @@ class Worktree:
     def plan(
         self, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict = "stop", busy: Collection[str] = ()
     ) -> Plan:
-        return make_plan(self.store, current, moves, on_conflict, busy)
+        return make_plan(self.store, current, moves, on_conflict, busy, self.fold)
 
     def apply(self, plan: Plan, memo: str) -> SnapshotId:
         if plan.conflicts:

@@ -102,7 +102,7 @@ def open_executor(
     providers = with_settings(project.settings.providers).values()
     secrets.add((os.environ.get(name, "").strip() for each in providers for name in each.key_variables), in_use=False)
     workspace = Workspace(
-        project.root, folder.resolve(), dict(os.environ), history.log.scratch, jobs=jobs or Jobs(), secrets=secrets
+        project.root, project.inner(folder), dict(os.environ), history.log.scratch, jobs=jobs or Jobs(), secrets=secrets
     )
     workspace.withhold_keys()
     return closing(Executor(history, Gate(project, approver, mode), workspace))

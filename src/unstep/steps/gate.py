@@ -122,6 +122,7 @@ class Gate:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
         project, workspace = self._project, proposal.workspace
         scope = scope_for(project, workspace.env)
+        scope = replace(scope, is_confined=lambda: self.sandbox.enforces)
         scope = replace(scope, uncovered=uncovered, named_hosts=self._named_hosts, stage=workspace.stage)
         if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
             processes = _command_lines(self.sandbox.own_processes())

@@ -18,8 +18,9 @@ def _terminal_stopped_all() -> bool:
     import psutil
 
     def is_running(process: psutil.Process) -> bool:
-        with suppress(OSError, psutil.Error):
-            return os.getpgid(process.pid) == os.getpgrp() and process.status() not in ("stopped", "zombie")
+        if sys.platform != "win32":
+            with suppress(OSError, psutil.Error):
+                return os.getpgid(process.pid) == os.getpgrp() and process.status() not in ("stopped", "zombie")
         return False
 
     deadline = time.monotonic() + STOPPING_SECONDS

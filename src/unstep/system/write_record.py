@@ -5,12 +5,13 @@ It only ever excuses paths, so any doubt about it is settled by removing it.
 
 import os
 import stat
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
+
+from unstep.system.spelling import folded
 
 PATH, TREE, INODE, TIME, PROCESS = b"=", b"/", b"#", b"@", b"p"  # a note's first byte
 PERIOD_SECONDS = 0.25  # a job's notes come in periods, each headed by its time, so that old ones can lapse
@@ -22,11 +23,6 @@ def _header() -> bytes:
     with suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb") as file:
         return b"writes 1 " + file.read().strip()
     return b"writes 1"
-
-
-def folded(path: str) -> str:
-    """Spellings that some file system takes for one name count as one, so that none escapes the record."""
-    return (path if path.isascii() else unicodedata.normalize("NFC", path)).casefold().replace(os.sep, "/")
 
 
 def notes_for(kind: bytes, path: bytes, info: os.stat_result | None) -> list[bytes]:

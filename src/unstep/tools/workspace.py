@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unstep.core.secrets import Secrets
+from unstep.system.spelling import native
 from unstep.tools.shell.jobs import Jobs
 
 ROOMY_WINDOW = 100_000  # in tokens; in a smaller window, what a tool may give shrinks in step
@@ -47,7 +48,7 @@ class Workspace:
 
     def resolve(self, path: str) -> Path:
         """The absolute path that the model means. After `cd src`, with no `src/src`, `src/a.py` is that file."""
-        other = self.from_root(path)
+        other = self.from_root(path := native(path))
         if other and other.is_relative_to(self.cwd) and os.path.lexists(self.on_disk(other)):
             return other
         return self.cwd / os.path.expanduser(path)

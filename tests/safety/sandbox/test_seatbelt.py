@@ -1,7 +1,13 @@
 """Only what is handed to `sandbox-exec` is checked here, not what macOS makes of it."""
 
 import os
+import sys
+from contextlib import nullcontext
 
+import pytest
+
+from unstep.safety.sandbox import seatbelt
+from unstep.safety.sandbox.base import Unavailable
 from unstep.safety.sandbox.seatbelt import Offline, profile_options, services
 
 
@@ -22,3 +28,17 @@ def test_the_hosts_services_are_closed_after_the_loopback_is_opened():
     assert (ports, sockets) == ({5432}, {os.path.realpath("/tmp/my agent.sock")})
     profile = profile_options({"/": False}, Offline(ports))[-1]
     assert profile.index('"*:*"') < profile.index('"localhost:*"') < profile.index('"localhost:5432"')
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+@pytest.mark.parametrize(
+    ("behaviour", "complaint"),
+    [('exec "$@"', "did not stop a write"), ("exit 65", "does not work"), ('echo > "$5/a"', "")],
+)
+def test_it_checks_itself_at_first_use(tmp_path, monkeypatch, behaviour, complaint):
+    program = tmp_path / "sandbox-exec"
+    program.write_text(f'#!/bin/sh\nwhile [ "$1" != -p ]; do shift; done; shift 2\n{behaviour}\n')
+    program.chmod(0o755)
+    monkeypatch.setattr(seatbelt, "PROGRAM", str(program))
+    with pytest.raises(Unavailable, match=complaint) if complaint else nullcontext():
+        assert seatbelt.Seatbelt().enforces

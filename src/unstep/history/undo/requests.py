@@ -9,7 +9,7 @@ from pathlib import Path
 from unstep.core.changes import RestoreKind
 from unstep.core.errors import NothingToDo, SessionError, UnstepError
 from unstep.core.outline import outline
-from unstep.core.paths import is_within
+from unstep.core.paths import ancestors, is_within
 from unstep.core.text import counted, first_line, listed
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT
@@ -29,6 +29,7 @@ from unstep.sessions.entries import (
 from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
 from unstep.snapshots.git.paths import PUSHED
+from unstep.system.spelling import folding
 
 SESSIONS_SEARCHED = 5
 
@@ -175,6 +176,8 @@ class Requests:
         path = Path(given).relative_to(root) if Path(given).is_relative_to(root) else Path(given)
         name = path.as_posix()
         left = [changed for changed in step.changed if not is_within(changed, step.reversal.paths)]
+        if fold := folding(root):
+            name = next((up for path in left for up in (path, *ancestors(path)) if fold(up) == fold(name)), name)
         if not any(is_within(changed, [name]) for changed in left):
             raise UnstepError(
                 f"Step {step.number} has no change to {name} to undo.", hint=f"It changed {listed(left) or 'no files'}."

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from unstep.safety.risk.findings import Unreadable
+from unstep.system.spelling import native, real_path, spelled_name
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENTRIES = 5000
@@ -22,7 +23,7 @@ def within(path: str, folder: str) -> bool:
 
 
 def real(path: str | Path) -> str:
-    return Path(os.path.realpath(path)).as_posix()
+    return real_path(path).as_posix()
 
 
 def is_absolute(path: str) -> bool:
@@ -40,6 +41,7 @@ class Disk:
         self._root = root
         self._stage = real(stage) if stage else None
         self._read_links: dict[str, str | None] = {}
+        self._spellings: dict[tuple[str, str], str] = {}
         self.written: dict[str, str] = {}
         self.links: dict[str, str] = {}
 
@@ -49,7 +51,7 @@ class Disk:
             return path
         if _DEVICE.match(path) and ".." not in path:
             return path
-        resolved, *rest = path.replace(os.sep, "/").split("/")
+        resolved, *rest = native(path).replace(os.sep, "/").split("/")
         rest.reverse()
         hops = 0
         while rest:
@@ -57,11 +59,12 @@ class Disk:
             if name == "..":
                 resolved = resolved.rpartition("/")[0] if "/" in resolved else resolved
             elif name not in ("", "."):
+                name = self._spelled(resolved, name)
                 target = self._link(f"{resolved}/{name}") if rest or follow else None
                 if target is None or (hops := hops + 1) > _MAX_LINKS:
                     resolved = f"{resolved}/{name}"
                     continue
-                parts = target.replace(os.sep, "/").split("/")
+                parts = native(target).replace(os.sep, "/").split("/")
                 if is_absolute(target):
                     resolved = parts.pop(0)
                 rest.extend(reversed(parts))
@@ -135,6 +138,11 @@ class Disk:
             return [f"{folder}/{name}"]
         visible = (each for each in self.names(folder) if name[0] == "." or each[0] != ".")
         return [f"{folder}/{each}" for each in visible if fnmatchcase(each, name)]
+
+    def _spelled(self, folder: str, name: str) -> str:
+        if (folder, name) not in self._spellings:
+            self._spellings[folder, name] = spelled_name(self._stored(folder), name)
+        return self._spellings[folder, name]
 
     def _link(self, path: str) -> str | None:
         if path in self.links:

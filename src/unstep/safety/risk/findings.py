@@ -1,6 +1,6 @@
 """What scoring knows of the session, and what it collects on its way through a step."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -66,6 +66,7 @@ class ScoringContext:
     stage: Path | None = None  # in review mode, what is under root is read from here
     own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on
     own_processes: Mapping[int, str] = field(default_factory=dict)  # the command lines of its jobs' processes, by id
+    is_confined: Callable[[], bool] = lambda: True  # whether a sandbox stands behind the score
     bash: str = "/bin/bash"  # the one that will run commands, and so has the last word on their syntax
 
 

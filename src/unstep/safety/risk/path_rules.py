@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from unstep.core.approval import Score
@@ -12,12 +13,14 @@ from unstep.core.paths import ancestors
 from unstep.safety import known_paths
 from unstep.safety.risk.disk import MAX_ENTRIES, Disk, is_pattern, real, within
 from unstep.safety.risk.findings import Access, Finding, ScoringContext, is_exact, shown
+from unstep.system.spelling import folded, folding
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/.*)$|/proc/self/fd/")
 _DISK_DEVICE = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|r?disk|md\d|dm-|mapper/|loop|k?mem$)|/proc/sysrq-trigger")
 _SYSTEM_FOLDER = re.compile(
     r"(/private)?/(bin|boot|dev|etc|home|lib(32|64)?|opt|root|sbin|srv|sys|usr(/(s?bin|lib|lib64|local))?|var(/lib)?"
     r"|Applications|Library|System|Users|Volumes)$"
+    r"|[A-Z]:((?i:/Windows(/System32|/SysWOW64)?|/Program Files( \(x86\))?|/ProgramData|/Users))?/?$"
 )
 _PROCESS_SECRETS = re.compile(r"/proc/[^/]+/environ")  # the agent's own holds the model's key
 _AGENT_SETTINGS = (".unstep", ".mcp.json")
@@ -38,15 +41,15 @@ class _Places(NamedTuple):
 @lru_cache(maxsize=4)
 def _places(variables: frozenset[tuple[str, str]]) -> _Places:
     env = dict(variables)
+    # Their links are resolved already, and only a volume that folds can list them under other names.
+    spelled = real if folding(known_paths.home_folder(env)) else Path.as_posix
     lists = (
         known_paths.temporary_folders(env),
         known_paths.package_caches(env),
         known_paths.tool_environments(env),
         known_paths.credential_files(env),
     )
-    return _Places(
-        known_paths.home_folder(env).as_posix(), *(tuple(path.as_posix() for path in each) for each in lists)
-    )
+    return _Places(real(known_paths.home_folder(env)), *(tuple(map(spelled, each)) for each in lists))
 
 
 class PathRules:
@@ -157,7 +160,7 @@ class PathRules:
 
     def _changing_project(self, path: str, tree: bool, verb: str) -> Finding:
         name = self.name(path)
-        if name.partition("/")[0] in _AGENT_SETTINGS:
+        if folded(name.partition("/")[0]) in _AGENT_SETTINGS:
             return Finding(Score.IRREVERSIBLE, f"{verb} {name}, which configures the agent", _kind("write", path))
         for lost in self.at_risk:
             if within(path, lost) or (tree and self._reaches(path, lost)):

@@ -17,6 +17,7 @@ _OFFLINE = (
     r"|\b(?:ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b|no matching distribution found|fetch failed"
     r"|failed to sign the data"
 )
+_CANNOT_NEST = r"sandbox_apply|\bps: [Oo]peration not permitted"
 _WAY_OUT = "If the task needs that, repeat the command with `unsandboxed`, which asks the user."
 
 
@@ -50,7 +51,9 @@ def from_record(policy: Policy, *, failed: bool) -> Explanation:
 def from_output(policy: Policy, output: str) -> Explanation:
     """For a sandbox with no listener, which cannot know what it refused."""
     limits = []
-    if re.search(_REFUSED_WRITE, output, re.IGNORECASE):
+    if re.search(_CANNOT_NEST, output):
+        limits.append("Neither `ps` nor a program with a sandbox of its own, such as `swift build`, can run there.")
+    elif re.search(_REFUSED_WRITE, output, re.IGNORECASE):
         limits.append(_writing_limit(policy))
     if policy.offline and re.search(_OFFLINE, output, re.IGNORECASE):
         limits.append("This step had no network and no local service, other than what the user has granted.")

@@ -1,10 +1,11 @@
 """The Seatbelt backend of macOS, through `sandbox-exec`. Untested: nobody has run it on a Mac yet."""
 
-import contextlib
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ PROGRAM = "/usr/bin/sandbox-exec"
 PROBE_SECONDS = 10
 _DEVICES = '(allow file-write* (regex #"^/dev/(null|zero|u?random|tty|ttys[0-9]+|ptmx|dtracehelper|fd/[0-9]+)$"))'
 _SIGNALS = "(deny signal) (allow signal (target same-sandbox))"
+# Each of these has another process act, outside the sandbox.
+_ERRANDS = "(deny lsopen) (deny appleevent-send) (deny job-creation) (deny user-preference-write)"
 _LISTENING = re.compile(r"^tcp\S*\s+\d+\s+\d+\s+\S+\.(\d+)\s+\S+\s+LISTEN", re.MULTILINE)
 _BOUND_SOCKET = re.compile(r"^[0-9a-f]+ (?:stream|dgram) .*? (/.*)$", re.MULTILINE)
 _RESOLVER = "/private/var/run/mDNSResponder"
@@ -41,12 +44,7 @@ class Seatbelt(Sandbox):
 
     def __init__(self) -> None:
         super().__init__("The sandbox is Seatbelt, which is untested; please report what it wrongly stops or allows.")
-        # Trying every kind of rule means that one this macOS rejects costs the sandbox, not every command.
-        options = profile_options({"/": False, "/private/tmp": True}, Offline([1], ["/x"], [443]))
-        try:
-            subprocess.run([PROGRAM, *options, "/usr/bin/true"], capture_output=True, check=True, timeout=PROBE_SECONDS)
-        except (OSError, subprocess.SubprocessError) as error:
-            raise Unavailable("sandbox-exec does not work here") from error
+        _check_itself()
         self._job_processes = JobProcesses()
 
     def own_ports(self) -> frozenset[int]:
@@ -56,7 +54,7 @@ class Seatbelt(Sandbox):
 
         ports: set[int] = set()
         for pid in descendants(supervisors):
-            with contextlib.suppress(psutil.Error):
+            with suppress(psutil.Error):
                 connections = psutil.Process(pid).net_connections("tcp")
                 ports.update(each.laddr.port for each in connections if each.laddr and each.status == "LISTEN")
         return frozenset(ports)
@@ -84,7 +82,25 @@ class Seatbelt(Sandbox):
             options = profile_options(layout, limits, signals=policy.signals_jobs)
         else:
             options = profile_options(layout, signals=policy.signals_jobs)
-        return replace(launch, argv=(PROGRAM, *options, *launch.argv))
+        env = dict(launch.env)
+        if policy.offline:  # Java reaches the loopback as ::ffff:127.0.0.1, which no rule can name
+            env["JAVA_TOOL_OPTIONS"] = f"{env.get('JAVA_TOOL_OPTIONS', '')} -Djava.net.preferIPv4Stack=true".strip()
+        return replace(launch, argv=(PROGRAM, *options, *launch.argv), env=env)
+
+
+def _check_itself() -> None:
+    """With every kind of rule, so that one which this macOS rejects costs the sandbox, and not every command."""
+    with tempfile.TemporaryDirectory() as scratch:
+        inside, outside = (os.path.join(os.path.realpath(scratch), name) for name in ("inside", "outside"))
+        os.mkdir(inside)
+        options = profile_options({"/": False, inside: True}, Offline([1], ["/x"], [443]))
+        writes = ["/bin/sh", "-c", 'echo > "$1/a"; echo > "$2"', "sh", inside, outside]
+        with suppress(OSError, subprocess.SubprocessError):
+            subprocess.run([PROGRAM, *options, *writes], input=b"", capture_output=True, timeout=PROBE_SECONDS)
+        if os.path.exists(outside):
+            raise Unavailable("sandbox-exec did not stop a write here")
+        if not os.listdir(inside):
+            raise Unavailable("sandbox-exec does not work here")
 
 
 def services(netstat: str) -> tuple[set[int], set[str]]:
@@ -107,10 +123,13 @@ def profile_options(layout: Layout, offline: Offline | None = None, *, signals: 
             rules.append(f"(allow file-write-create (literal {parameter(path)}))")
     rules += [f"(deny file-write-unlink (literal {parameter(path)}))" for path in pinned(layout)]
     if not layout["/"]:
-        rules += [_DEVICES, *[_SIGNALS] * (not signals)]
+        rules += [_DEVICES, _ERRANDS, *[_SIGNALS] * (not signals)]
     if offline:
         rules += ['(deny network-outbound (remote ip "*:*"))', '(allow network-outbound (remote ip "localhost:*"))']
         rules += [f'(allow network-outbound (remote ip "*:{port}"))' for port in sorted(offline.remote_ports)]
         rules += [f'(deny network-outbound (remote ip "localhost:{port}"))' for port in sorted(offline.closed_ports)]
-        rules += [f"(deny network-outbound (literal {parameter(path)}))" for path in sorted(offline.closed_sockets)]
+        rules += [
+            f"(deny network-outbound (remote unix-socket (path-literal {parameter(path)})))"
+            for path in sorted(offline.closed_sockets)
+        ]
     return [*(f"-DP{number}={path}" for number, path in enumerate(paths)), "-p", "\n".join(rules)]

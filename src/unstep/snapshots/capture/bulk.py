@@ -14,6 +14,7 @@ from unstep.snapshots.capture.workers import WorkerPool, workers_for
 from unstep.snapshots.storage.entries import FILE, plain_line
 from unstep.snapshots.storage.objects import LARGE, Batch, Objects
 from unstep.snapshots.walker import ANYWHERE, NO_SURPRISES, OpenFolder
+from unstep.system import stats
 
 # Keeping access times would make every first read a write. Only a file's owner may ask for that.
 _READING = os.O_RDONLY | NO_SURPRISES | getattr(os, "O_NOATIME", 0)
@@ -30,7 +31,7 @@ def _store_file(place: OpenFolder, name: str, batch: Batch, user: Owner, now: in
     except OSError:
         return None
     try:
-        info = os.fstat(descriptor)
+        info = stats.fstat(descriptor)
         mode, size = info.st_mode, info.st_size
         if not stat.S_ISREG(mode) or size >= LARGE or (info.st_uid, info.st_gid) != user or settles_at(info) >= now:
             return None

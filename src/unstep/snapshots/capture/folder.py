@@ -6,7 +6,6 @@ its object id and its line in the record. A stamp alone is a file that has yet t
 
 import os
 import struct
-import sys
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
@@ -37,7 +36,7 @@ def stamps_of(infos: list[os.stat_result]) -> Iterator[bytes]:
 
 def settles_at(info: os.stat_result) -> int:
     """From when on a further write is sure to change the file's stamp."""
-    changed = info.st_mtime_ns if sys.platform == "win32" else info.st_ctime_ns
+    changed = info.st_ctime_ns
     return changed + (TICK if changed % 10_000_000 else _COARSE_TICK)
 
 

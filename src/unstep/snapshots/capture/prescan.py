@@ -10,6 +10,7 @@ from unstep.snapshots.capture.folder import STAMP_SIZE, Folder, stamp_of, stamps
 from unstep.snapshots.capture.workers import WorkerPool, workers_for
 from unstep.snapshots.storage.scratch import Scratch
 from unstep.snapshots.walker import ANYWHERE
+from unstep.system import stats
 
 _WORTH_A_PRESCAN = 500
 _FILES_FOR_A_FOLDER = 5  # that take as long to look at
@@ -30,7 +31,7 @@ def _as_cached(folder: Folder) -> bytes:
 def _as_it_is(location: str, user: Owner) -> bytes:
     with closing(ANYWHERE.open_folder(location)) as place:
         info, names = place.stat(), sorted(place.names())
-        lstat, prefix, descriptor = os.lstat, place.prefix, place.fd
+        lstat, prefix, descriptor = stats.lstat, place.prefix, place.fd
         stamps = stamps_of([lstat(prefix + name, dir_fd=descriptor) for name in names])
         return _digest(stamp_of(info), owner_of(info, user), read_xattrs(descriptor), names, stamps)
 

@@ -17,7 +17,9 @@ from unstep.snapshots.capture.scope import TOO_MANY, UNREADABLE, VIRTUAL, Captur
 from unstep.snapshots.git.paths import OUTSIDE, is_mirrors, is_passed_over, is_users_object
 from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, Entry
 from unstep.snapshots.walker import GONE, STAGED, OpenFolder, SafeWalker, is_junction, is_staged
+from unstep.system import stats
 from unstep.system.gitignore import IgnoreRules
+from unstep.system.spelling import folded
 
 _MOST_GAPS = 50
 _MOST_DEFERRED = 2_000
@@ -61,9 +63,10 @@ class Scan:
         self._visit(self._tree.root, ())
         for path in sorted(names, key=depth):
             if (folder := self._tree.find(path)) and folder.listed:
-                # Where case does not count, both names of a rename from "a" to "A" are still found.
-                by_case = len({name.casefold() for name in names[path]}) < len(names[path])
-                self._visit(folder, None if by_case else names[path])
+                # A volume that folds names answers to both "a" and "A", so only a listing tells which is there.
+                aliased = len({*map(folded, names[path])}) < len(names[path])
+                aliased |= bool(self._scope.fold and names[path] - folder.files.keys() - folder.folders.keys())
+                self._visit(folder, None if aliased else names[path])
                 self._drain()
         # The other names of a newly linked file raised no event.
         links, self._new_links = self._new_links, {}
@@ -153,7 +156,7 @@ class Scan:
         """Finds mount points where there is no table of them."""
         if self._mounts.table or folder.path == OUTSIDE:
             return False
-        return os.stat(place.prefix + os.pardir, dir_fd=place.fd).st_dev != place.stat().st_dev
+        return os.stat(os.path.dirname(place.prefix[:-1]) or os.pardir, dir_fd=place.fd).st_dev != place.stat().st_dev
 
     def _list(self, folder: Folder, place: OpenFolder, stamp: bytes) -> list[str] | None:
         if folder.left_out == TOO_MANY and folder.stamp == stamp:
@@ -206,7 +209,7 @@ class Scan:
 
     def _examine(self, folder: Folder, place: OpenFolder, names: Collection[str]) -> None:
         # The loop that a scan spends its time in: `stamp_of` is spelled out, and an unchanged file costs no call.
-        known, lstat, prefix, descriptor = folder.files.get, os.lstat, place.prefix, place.fd
+        known, lstat, prefix, descriptor = folder.files.get, stats.lstat, place.prefix, place.fd
         new: dict[str, os.stat_result] = {}
         for name in names:
             try:

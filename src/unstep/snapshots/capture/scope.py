@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from unstep.core.paths import PathSet
 from unstep.snapshots.errors import CaptureCancelled
 from unstep.snapshots.git.paths import OUTSIDE
+from unstep.system.spelling import Fold
 
 # Why a path is uncovered.
 TOO_LARGE = "larger than snapshots.max_file_mb"
@@ -37,6 +38,7 @@ class CaptureScope:
     only: PathSet
     excluded: frozenset[str]
     limits: Limits
+    fold: Fold | None = None
 
     def locate(self, path: str, outside: str) -> str:
         if path.startswith(OUTSIDE):

@@ -36,6 +36,7 @@ from unstep.snapshots.storage.objects import LARGE, Batch, FileShrank, Objects
 from unstep.snapshots.storage.pack_copies import PackCopies
 from unstep.snapshots.storage.scratch import chunks_of
 from unstep.snapshots.walker import GONE, NO_SURPRISES, OpenFolder, SafeWalker, is_junction
+from unstep.system import stats
 
 _WORTH_BULK = 200
 
@@ -155,7 +156,7 @@ class TreeWriter:
         return min(group) if len(group) > 1 else ""
 
     def _read_open(self, folder: Folder, name: str, path: str, descriptor: int, now: int) -> bytes | None:
-        info = os.fstat(descriptor)
+        info = stats.fstat(descriptor)
         if not stat.S_ISREG(info.st_mode):
             return None
         kind, size = FILE, info.st_size

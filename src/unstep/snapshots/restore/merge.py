@@ -11,6 +11,7 @@ from unstep.snapshots.git.difference import GitDifference
 from unstep.snapshots.git.folder import GitFolder, is_git_folder
 from unstep.snapshots.git.merge import GitMerge
 from unstep.snapshots.git.paths import OUTSIDE, PUSHED, REMOTES, in_git
+from unstep.snapshots.restore.collisions import collisions
 from unstep.snapshots.restore.terms import Terms
 from unstep.snapshots.storage.entries import FILE, Entry, alike, as_folder, emptied, gaps_in, is_uncovered
 from unstep.snapshots.storage.trees import Difference
@@ -39,6 +40,10 @@ class Merge:
     def run(self) -> Entry:
         source, target, current = (snapshot.root for snapshot in self._snapshots)
         self._merge("", emptied(target)._replace(oid=source.oid) if self._portable else source, target, current)
+        fold = self._terms.fold
+        for path, other, entry in [*collisions(self._trees, current, self._edits, fold)] if fold else ():
+            (self.uncovered if gaps_in(entry) else self.conflicts).append(other)
+            self._edits[other if self._force and not gaps_in(entry) else path] = None
         return self._trees.graft(current, self._edits)
 
     def _merge(self, path: str, source: Entry | None, target: Entry | None, current: Entry | None) -> None:

@@ -8,6 +8,7 @@ from unstep.snapshots.kinds import Kind, Kinds
 from unstep.snapshots.storage.entries import Entry
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
+from unstep.system.spelling import Fold
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Terms:
     skip: PathSet
     busy: PathSet  # open for writing in some process
     force: bool
+    fold: Fold | None = None  # what the volume makes of names
 
     @cached_property
     def _kinds(self) -> list[Kinds]:

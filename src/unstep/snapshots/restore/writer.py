@@ -6,6 +6,7 @@ damaged store or a missing permission shows. Only then are the project's own nam
 
 import errno
 import os
+import posixpath
 import stat
 import sys
 from collections import Counter
@@ -230,7 +231,16 @@ class Writer:
     def _write_symlink(self, place: str, entry: Entry, mtime: int | None) -> None:
         folder = self._walker.enter(split(place)[0], writing=True)
         name = folder.prefix + split(place)[1]
-        os.symlink(os.fsdecode(self._trees.objects.read(entry.oid)), name, dir_fd=folder.fd)
+        target = os.fsdecode(self._trees.objects.read(entry.oid))
+        if sys.platform == "win32":
+            from unstep.system import windows
+
+            # Its target may still be on its way too. Most links are to folders.
+            is_file = os.path.isfile(os.path.normpath(os.path.join(folder.prefix, target)))
+            stored = self._trees.find(self._root, posixpath.normpath(join(split(place)[0], target.replace("\\", "/"))))
+            windows.link(target, name, to_folder=not (is_file or (stored and stored.kind == FILE)))
+        else:
+            os.symlink(target, name, dir_fd=folder.fd)
         write_symlink_attributes(name, folder.fd, entry, mtime, self._walker.user)
 
     def _set_folder_attributes(self, place: str, path: str, entry: Entry) -> None:
@@ -263,7 +273,7 @@ class Writer:
     def _move_into_place(self, place: str, path: str, old: Entry | None) -> None:
         with self._displacing(path, old):
             folder = self._walker.enter(split(path)[0])
-            if old is None or sys.platform == "win32":
+            if old is None or (sys.platform == "win32" and old.kind == SYMLINK):
                 with suppress(FileNotFoundError):
                     folder.unlink(split(path)[1])
             folder.rename(split(place)[1], split(path)[1])

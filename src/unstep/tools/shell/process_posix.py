@@ -52,12 +52,17 @@ class _Spawner:
         with self._lock:
             if self._channel is not None:
                 try:
-                    socket.send_fds(self._channel, [b"."], descriptors)
+                    self._hand_over(self._channel, descriptors)
                     return
                 except OSError:
                     self._channel.close()
             self._channel = self._start()
-            socket.send_fds(self._channel, [b"."], descriptors)
+            self._hand_over(self._channel, descriptors)
+
+    def _hand_over(self, channel: socket.socket, descriptors: list[int]) -> None:
+        socket.send_fds(channel, [b"."], descriptors)
+        if sys.platform == "darwin":  # which can lose a descriptor that is closed while it is on its way
+            channel.recv(1)
 
     def _start(self) -> socket.socket:
         import subprocess

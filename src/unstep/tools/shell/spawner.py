@@ -58,6 +58,8 @@ def serve(channel: socket.socket) -> None:
     """
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while received := socket.recv_fds(channel, 1, MOST_DESCRIPTORS)[1]:
+        if sys.platform == "darwin":
+            channel.send(b".")
         pickled, orders, reports, *inherited = received
         try:
             with open(pickled, "rb") as file:

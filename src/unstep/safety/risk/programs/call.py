@@ -22,7 +22,7 @@ from unstep.safety.risk.findings import (
     shown,
 )
 from unstep.safety.risk.programs.arguments import ProgramArguments
-from unstep.safety.risk.programs.rules import ProgramRule, rule_for, vocabulary
+from unstep.safety.risk.programs.rules import ProgramRule, program_name, rule_for, vocabulary
 from unstep.safety.risk.shell.state import ShellState
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Call:
         self.words = words
         self.stdin = stdin  # None if nothing is fed to it
         self.literal = literal  # no variable went into its words, so they can be saved as a rule
-        self.name = words[0].rpartition("/")[2]
+        self.name = program_name(words[0])
 
     @cached_property
     def rule(self) -> ProgramRule:

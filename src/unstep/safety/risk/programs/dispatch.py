@@ -11,6 +11,13 @@ from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import judge
 
 _INSTALLED = re.compile(r"/(node_modules|\.?venv|vendor|\.tox)/")
+# Shells whose language the scorer does not read, and programs that reach all over Windows and macOS.
+_FOREIGN = re.compile(
+    r"(cmd|powershell(_ise)?|pwsh|wsl|start|[cw]script|mshta|rundll32|regsvr32|msiexec|robocopy|xcopy|schtasks|format"
+    r"|diskpart|bcdedit|vssadmin|wmic|sc|net(sh)?|icacls|takeown|attrib|cipher|fsutil|mklink|forfiles|runas|dism|sfc"
+    r"|osascript|automator|shortcuts|fish|nu|t?csh|xonsh|elvish)(\.(exe|com))?|.+\.(ps1|vbs|msi|command)",
+    re.IGNORECASE,
+).fullmatch
 
 
 def dispatch(call: Call) -> str | None:
@@ -18,6 +25,8 @@ def dispatch(call: Call) -> str | None:
         call.irreversible("runs code straight from the network", kind="", bare=True)
     elif not is_exact(call.name) or is_pattern(call.name):
         call.unresolved("runs a command that is not known until then")
+    elif _is_foreign(call) and not call.path_rules.scope.is_confined():
+        call.irreversible("can change anything on this machine, and there is no sandbox to hold it")
     elif "/" in call.words[0] and _is_local(call):
         return _local_program(call)
     elif call.is_known:
@@ -35,6 +44,10 @@ def by_rule(call: Call) -> str | None:
         return judge(call)
     output: str | None = getattr(import_module(f"unstep.safety.risk.programs.{module}"), function)(call)
     return output
+
+
+def _is_foreign(call: Call) -> bool:
+    return bool(_FOREIGN(call.name)) or (call.name.lower().endswith((".bat", ".cmd")) and not call.is_known)
 
 
 def _is_local(call: Call) -> bool:

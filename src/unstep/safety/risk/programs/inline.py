@@ -122,6 +122,8 @@ class _Code:
             return ""
         pieces = [self.strings[int(index)] for index in re.findall(r"§(\d+)", expression[home.end() if home else 0 :])]
         path = "/".join([self.home, *pieces] if home else pieces)
+        if not expression.startswith("r"):  # or Windows would take an escape for a folder
+            path = re.sub(r"\\(?:u([0-9a-fA-F]{4})|\\)", lambda m: chr(int(m[1], 16)) if m[1] else "\\", path)
         return re.sub(r"\$?\{[^}]*\}", NAME, re.sub(r"^(~|\$HOME|\$ENV\{HOME\})(?=/|$)", lambda _: self.home, path))
 
 

@@ -1,5 +1,6 @@
 """The rule data in ../rules/. A program's table is parsed only when a command names it."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,7 +41,7 @@ LEVELS = {
 
 
 class Pattern(NamedTuple):
-    """Such as `repo delete|archive --yes !--dry-run`; docs/risk.md has the syntax."""
+    """Such as `repo delete|archive --yes !--dry-run`; docs/internals/risk.md has the syntax."""
 
     words: tuple[str, ...]
     options: tuple[str, ...]
@@ -111,6 +112,12 @@ class ProgramRule:
         fitting = [(pattern, level) for pattern, level in reversed(self._levels) if pattern.fits(arguments)]
         pattern, level = max(fitting, key=lambda each: each[0].weight(arguments)) if fitting else (None, self.default)
         return level, pattern
+
+
+def program_name(word: str) -> str:
+    """Most Macs and Windows run `rm` for `RM`."""
+    name = word.replace(os.sep, "/").rpartition("/")[2]
+    return name.lower() if not name.islower() and rule_for(name) is None and rule_for(name.lower()) else name
 
 
 def rule_for(program: str) -> ProgramRule | None:

@@ -4,6 +4,8 @@ Landlock's own network rules know ports but not addresses, and a private network
 command that has been granted them.
 """
 
+# ruff: noqa: E402  (the type checker must see the platform before the imports that depend on it)
+
 import asyncio
 import errno
 import os
@@ -15,6 +17,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
 from typing import TYPE_CHECKING
+
+assert sys.platform == "linux"
 
 from unstep.core.destinations import LOCALHOST, Destination
 from unstep.safety.sandbox.linux import host_names, listener
@@ -28,8 +32,6 @@ from unstep.system.processes import descendants
 
 if TYPE_CHECKING:
     from unstep.safety.sandbox.linux.clients import Program
-
-assert sys.platform == "linux"
 
 ALLOWED = 0
 # Programs look up users and hosts and write logs through these, and none of them changes anything else.

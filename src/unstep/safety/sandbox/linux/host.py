@@ -1,5 +1,7 @@
 """What the two Linux backends share."""
 
+# ruff: noqa: E402  (the type checker must see the platform before the imports that depend on it)
+
 import glob
 import os
 import subprocess
@@ -7,6 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+assert sys.platform == "linux"
 
 from unstep.core.launch import Launch
 from unstep.safety.known_paths import home_folder

@@ -4,10 +4,13 @@ import ctypes
 import errno
 import os
 import struct
+import sys
 from collections.abc import Iterable
 
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.lookups import LONGEST_QUERY
+
+assert sys.platform == "linux"
 
 # Calls that were added after Linux 5.0 have one number on every processor.
 _EVERYWHERE = {"io_uring_setup": 425, "move_mount": 429, "openat2": 437, "fchmodat2": 452, "setxattrat": 463,

@@ -1,11 +1,16 @@
 """Works out which paths a system call would change, and notes them. Imports only the standard library."""
 
+# ruff: noqa: E402  (the type checker must see the platform before the imports that depend on it)
+
 import os
 import stat
 import struct
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+assert sys.platform == "linux"
 
 from unstep.safety.sandbox.linux.seccomp import WRITING_FLAGS
 from unstep.system.write_record import INODE, PATH, PERIOD_SECONDS, PROCESS, TIME, TREE, WriteRecord, notes_for
