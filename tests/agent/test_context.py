@@ -96,7 +96,7 @@ async def test_a_local_server_gets_all_that_differs_between_projects_after_the_t
     project.write("AGENTS.md", "Use tabs.")
     await (await project.start()).prompt("hello")
     system, first = (str(message["content"]) for message in project.model.requests[0]["messages"])
-    assert not any(word in system for word in ("Use tabs.", str(project.root), "Date"))
+    assert not any(word in system for word in ("Use tabs.", "list.txt", "Date"))
     assert "Use tabs." in first and "list.txt" in first and "hello" in first
 
 

@@ -124,12 +124,14 @@ def test_imports_are_followed_from_the_file_that_names_them(root, put, home):
         ("@AGENTS.md", "rules", None),
         ("other rules", "@CLAUDE.md", None),
         ("@~/private.md", "", "private.md: a project's instructions may not lead out of it"),
+        ("Never show @.env.", "", "it may hold keys"),
         ("@gone.md", "", "it does not exist"),
         ("a\0b", "", "binary"),
     ],
 )
 def test_what_the_model_does_not_get_is_named(root, put, home, claude, agents, said):
     put(home / "private.md", "secret")
+    put(".env", "secret")
     put("CLAUDE.md", claude)
     put("AGENTS.md", agents)
     notices = []

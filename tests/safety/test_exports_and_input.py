@@ -34,3 +34,10 @@ def test_input_for_a_job_is_scored_as_that_programs(scored):
 
 def test_every_path_of_a_patch_is_scored(scored):
     assert scored.asks(Writes(scored.root / "a", (scored.other / "notes.txt",)))
+
+
+def test_a_file_that_may_not_be_read_cannot_be_quoted_by_an_edit(scored):
+    scored.rules(deny=["read(.env)"])
+    assert not scored.risk(Writes(scored.root / ".env")).denied
+    scored.write(".env", "KEY=1")
+    assert scored.risk(Writes(scored.root / ".env")).denied

@@ -111,3 +111,11 @@ async def test_a_file_that_someone_changed_is_not_deleted(desk):
     await desk.call("read", path="f")
     path.write_text("newer")
     assert "changed after you read it" in await desk.refusal("apply_patch", input=patch("*** Delete File: f"))
+
+
+async def test_deleting_a_link_and_adding_its_name_never_writes_through_it(desk):
+    (desk.root / "link").symlink_to(target := desk.put("target", "stays"))
+    assert "symlink" in await desk.refusal(
+        "apply_patch", input=patch("*** Delete File: link", "*** Add File: link", "+x")
+    )
+    assert target.read_text() == "stays"

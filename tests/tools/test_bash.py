@@ -290,3 +290,8 @@ async def test_exports_reach_neither_the_launch_nor_beyond_what_programs_can_tak
 @pytest.mark.parametrize(("given", "seconds"), [(3600, 3600), (5000, 5), (600_000, 600), (1e12, 3600)])
 def test_a_large_timeout_is_milliseconds(given, seconds):
     assert seconds_in(given) == seconds
+
+
+async def test_a_read_only_variable_that_was_exported_troubles_no_later_command(terminal):
+    await terminal.bash("export UID")
+    assert (await terminal.bash("printenv UID")).text == str(os.getuid())

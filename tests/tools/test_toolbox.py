@@ -20,7 +20,7 @@ def parse(name, arguments):
 
 def test_schemas_are_small_and_plain():
     text = json.dumps([spec.model_dump() for spec in Toolbox(TOOLS[:6]).specs()], separators=(",", ":"))
-    assert len(text) < 2500
+    assert len(text) < 2550
     assert not any(word in text for word in ('"title"', "anyOf", "$defs", "null", '"default"'))
 
 

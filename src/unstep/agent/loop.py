@@ -155,7 +155,7 @@ class Loop:
         notes += after_refusal(step.event, step.effect, workspace, self._tried)
         self._tried.add(step.event.title)
         self._edit_failed = step.event.category == "edit" and step.event.outcome == "failed"
-        notes += self.repeats.note(tool, step.event) + spell_out(instructions)
+        notes += self.repeats.note(tool, step.effect, step.event) + spell_out(instructions)
         text = cut_to(step.event.output, workspace.cap(LONGEST_RESULT)) + notes
         self.conversation.log.append(
             ToolResultEntry(

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from unstep.core.effects import Effect, Inert, Reads, Writes
 from unstep.core.errors import LimitReached
 from unstep.core.events import StepFinished
 from unstep.core.outline import work_paths
@@ -25,19 +26,20 @@ class Repeats:
         self._outputs.clear()
         self._stuck = None
 
-    def note(self, tool: Tool, step: StepFinished) -> str:
+    def note(self, tool: Tool, effect: Effect, step: StepFinished) -> str:
         """A remark for the model, if it has earned one."""
         call = f"{tool.name} {json.dumps(tool.model_dump(), sort_keys=True, default=str)}"
         again, self._last = call == self._last, call
         failed = step.outcome in ("failed", "denied")
         if work_paths(step.changes) and not (failed and again):
             self.clear()
-        # A command may be polling. Any other call that gives the same again at once is as stuck as one that fails.
-        idle = (
-            again and step.category not in ("command", "process", "other") and self._outputs[call][-1:] == [step.output]
-        )
         outputs = self._outputs[call]
-        outputs[:] = [*outputs, step.output] if failed or idle else [step.output] * (step.category != "command")
+        # A call that cannot be polling for something, and gives the same again at once, is as stuck as one that fails.
+        settled = type(effect) in (Inert, Reads, Writes)
+        if failed or (settled and again and outputs[-1:] == [step.output]):
+            outputs.append(step.output)
+        else:
+            outputs[:] = [step.output] if settled else []
         if len(outputs) < REMARK_AT:
             return ""
         what = f"{'failed' if failed else 'gave the same result'} {len(outputs)} times"

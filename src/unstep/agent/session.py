@@ -224,6 +224,7 @@ class Session:
         if "@" not in text and not more:
             return ()
         workspace = self.workspace
+        workspace.window = self.model.usable_window
         await self.executor.choose_tree(Caller(workspace, self.log.timeline.last_turn + new_turn))
         files = await asyncio.to_thread(lambda: (*attach(text, workspace), *(more(workspace) if more else ())))
         return (*files, *await self.servers.attach(text))

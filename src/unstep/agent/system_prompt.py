@@ -79,7 +79,8 @@ def _top_level(root: Path) -> str:
 async def environment_prompt(root: Path) -> str:
     machine = f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}."
     status, names = await asyncio.to_thread(lambda: (_git_status(root), _top_level(root)))
-    return f"{machine}\nThe project, and the working directory at first: {root}\n{status}\n{names}"
+    # No absolute path: weak models miscopy it into every call, and any model can ask `pwd`.
+    return f"{machine}\n{status}\nYou start at the top of the project. {names}"
 
 
 def spell_out(instructions: Sequence[Instructions]) -> str:

@@ -58,7 +58,7 @@ def build_toolbox(
 
     history = executor.history
     search = [search_tool(model)] if history.project.settings.web_search else []
-    common: list[type[Tool]] = [Bash, Read, Write, Edit, ApplyPatch, Insert, EditCell, Grep, Glob, Fetch, JobTool]
+    common: list[type[Tool]] = [Bash, Read, Edit, Write, ApplyPatch, Insert, EditCell, Grep, Glob, Fetch, JobTool]
     task = task_tool(executor, model, system, with_extra(*common, undo_tool(history, earlier=False), *search))
     own = (undo_tool(history, earlier=True), todo_tool(history.emit), task, bisect_tool(executor), ask_tool(ask_form))
     return with_extra(*common, *own, *search)

@@ -1,8 +1,10 @@
 """Where well-known programs keep keys, tokens and passwords. Imports nothing heavy."""
 
 import os
+import re
 from pathlib import Path
 
+KEY_FILE = re.compile(r"\.env(\..*)?|id_(rsa|dsa|ecdsa|ed25519)\w*|.*\.(pem|key|p12|pfx)|\.?credentials(\.\w+)?")
 _IN_HOME = """
 .ssh .gnupg .aws/credentials .aws/sso .aws/cli/cache .azure .config/gcloud .kube/config .docker/config.json .netrc
 _netrc .git-credentials .config/git/credentials .config/gh/hosts.yml .config/glab-cli .config/hub .npmrc .yarnrc.yml

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from unstep.config.credentials import KEY_FILE
 from unstep.config.documents import read_document, stays_within
 from unstep.core.text import one_line
 from unstep.system.folders import config_folder
@@ -88,6 +89,8 @@ class _Reader:
         self._read.add(real)
         if depth > MAX_DEPTH or len(self._read) > MAX_IMPORTS:
             self._pass_over(path, "there are too many imports")
+        elif KEY_FILE.fullmatch(os.path.basename(real)) and not real.endswith((".md", ".example")):
+            self._pass_over(path, "it may hold keys")
         elif text := self._text(path, self._report):
             yield Instructions(path, text)
             for word in _IMPORT.findall(_CODE.sub(" ", text)):

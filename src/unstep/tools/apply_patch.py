@@ -97,6 +97,10 @@ class _Plan:
 
     def _draft(self, path: str) -> _Draft:
         location = locate(self._workspace, path)
+        if (link := self._link(path)) and link.location.path in self._drafts:  # the write would follow it
+            raise ToolError(
+                f"The patch deletes the symlink {location.name} and uses it again.", hint="Send two patches."
+            )
         if location.path not in self._drafts:
             data = current(location, self._workspace)
             self._drafts[location.path] = _Draft(location, data, data)
@@ -170,7 +174,8 @@ def _saved(draft: _Draft) -> Callable[[], object]:
         overwrite(disk, old, new)
         return lambda: overwrite(disk, new, old)
     if new is not None:
-        made = create(disk, new, _mode(draft.source.location.disk) if draft.source and draft.source.old else None)
+        moved = draft.source.location.disk if draft.source and draft.source.old is not None else None
+        made = create(disk, new, _mode(moved) if moved else None)
         return lambda: [(os.unlink if path == disk else os.rmdir)(path) for path in made]
     assert old is not None
     mode = _mode(disk)

@@ -31,7 +31,6 @@ def ask_tool(ask: AskForm | None) -> type[Tool]:
         """Put a multiple-choice question to the user. Only for a decision that you cannot look up."""
 
         name = "ask_user"
-        category = "plan"
         unlisted = ("multiple", "more")
         question: str = Field(min_length=1)
         options: tuple[str, ...]

@@ -34,7 +34,7 @@ def attach(prompt: str, workspace: Workspace) -> tuple[Text | Image, ...]:
 def attach_files(calls: Sequence[Read], workspace: Workspace) -> tuple[Text | Image, ...]:
     """What each call shows, or why it cannot, within one prompt's limits."""
     parts: list[Text | Image] = []
-    room = MAX_CHARACTERS
+    room = workspace.cap(MAX_CHARACTERS)
     for count, call in enumerate(calls):
         if count == MAX_FILES or room <= 0:
             parts.append(Text(text="[The other files mentioned are not attached. Read those you need.]"))

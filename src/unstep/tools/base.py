@@ -48,6 +48,7 @@ class Tool(BaseModel):
     category: ClassVar[Category] = "other"
     parallel: ClassVar[bool] = False  # calls that stand side by side in a reply run at once
     unlisted: ClassVar[tuple[str, ...]] = ()  # arguments that are accepted, but left out of the schema
+    built_in: ClassVar[bool] = True  # other agents' habits are translated only for these
 
     @abstractmethod
     def title(self) -> str:

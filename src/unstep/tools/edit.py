@@ -17,7 +17,7 @@ from unstep.tools.workspace import Workspace
 
 
 class Edit(ChangesFile):
-    """Replace exact text in a file."""
+    """Change a file by replacing exact text. Read it first."""
 
     name = "edit"
     old_text: str | None = Field(None, description="Must occur once, unless replace_all. No line numbers.")

@@ -27,6 +27,7 @@ def function_tool(
     class FunctionTool(Tool):
         __doc__ = arguments.__doc__
         name = tool
+        built_in = False
         call: InstanceOf[BaseModel]
 
         @classmethod

@@ -52,7 +52,7 @@ class Toolbox:
 
     def parse(self, call: ToolCall) -> Tool:
         name, tool = _name_in(call), self.find(call)
-        if tool and tool.category == "other":  # it was added from Python, and other agents' habits do not apply
+        if tool and not tool.built_in:
             return _built(tool, decoded(call.arguments, name))
         if tool or is_translated(meaning_of(name)):
             meant, arguments = translated(meaning_of(name), decoded(call.arguments, meaning_of(name)))

@@ -13,7 +13,7 @@ SHOWN_LOST = 10
 
 
 class Write(ChangesFile):
-    """Create a file, or replace all of one."""
+    """Create a new file. On one that exists, all its text is lost."""
 
     name = "write"
     content: str

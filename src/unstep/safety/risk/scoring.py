@@ -61,6 +61,11 @@ def _reads(path: Path, path_rules: PathRules, found: Findings) -> None:
 def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
     target = path_rules.disk.resolve(path.as_posix())
     found.accesses += (Access("write", target), Access("write", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    if path_rules.disk.exists(target):  # a result may quote what the file held
+        found.accesses += (
+            Access("read", target),
+            Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)),
+        )
     for finding in path_rules.changing([target]):
         found.findings.append(finding._replace(kind=finding.kind or f"write({target})"))
 

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 import sys
-import tomllib
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -46,6 +45,8 @@ def _json(text: str) -> Fault | None:
 
 
 def _toml(text: str) -> Fault | None:
+    import tomllib
+
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -1,13 +1,13 @@
 """What the search process is asked, and what that covers, in a fixed order. Imports nothing heavy."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from unstep.config.credentials import KEY_FILE
 from unstep.core.paths import join
 from unstep.system.gitignore import IgnoreRules
 
@@ -39,7 +39,6 @@ class Query(NamedTuple):
 
 
 _HISTORY = {".git", ".hg", ".svn", ".jj"}
-_KEY_FILE = re.compile(r"\.env(\..*)?|id_(rsa|dsa|ecdsa|ed25519)\w*|.*\.(pem|key|p12|pfx)|\.?credentials(\.\w+)?")
 
 
 class Walk:
@@ -75,7 +74,7 @@ class Walk:
     def _is_off_limits(self, entry: os.DirEntry[str]) -> bool:
         if entry.name in _HISTORY or entry.path in self._off_limits:
             return True
-        return self._query.outside and self._query.regex is not None and bool(_KEY_FILE.fullmatch(entry.name))
+        return self._query.outside and self._query.regex is not None and bool(KEY_FILE.fullmatch(entry.name))
 
     def _inherited(self) -> tuple[IgnoreRules, str]:
         """The rules from above the base, and its path by them. To name an ignored folder is to ask for its files."""

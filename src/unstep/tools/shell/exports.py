@@ -16,16 +16,19 @@ _DECLARATION = re.compile(
     rb"""^(?:declare -\w+|export) (\w+)=(?:"((?:[^"\\]|\\.)*)"|\$'((?:[^'\\]|\\.)*)')$""", re.M | re.S
 )
 _LETTERS = dict(zip(b"abEefnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))
+_EXPORT = "export {0}={1} 2>/dev/null || export {0}"  # some, such as UID, are read-only
 # The function that `activate` defined has gone with its shell.
-_DEACTIVATE = (
-    'deactivate() { PATH=":$PATH:"; PATH=${PATH/":$VIRTUAL_ENV/bin:"/:}; PATH=${PATH/":$VIRTUAL_ENV/Scripts:"/:}; '
-    "PATH=${PATH#:}; PATH=${PATH%:}; unset VIRTUAL_ENV VIRTUAL_ENV_PROMPT; }"
-)
+_DEACTIVATE = """deactivate() {
+    local own rest=":$PATH:"
+    for own in ":$VIRTUAL_ENV/bin:" ":$VIRTUAL_ENV/Scripts:"; do rest=${rest/"$own"/:}; done
+    rest=${rest#:}; PATH=${rest%:}; unset VIRTUAL_ENV VIRTUAL_ENV_PROMPT
+}"""
 
 
 def as_script(exports: Exports) -> str:
     lines = [
-        f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}" for name, value in exports.items()
+        f"unset {name}" if value is None else _EXPORT.format(name, shlex.quote(value))
+        for name, value in exports.items()
     ]
     return "\n".join(lines + [_DEACTIVATE] * bool(exports.get("VIRTUAL_ENV")))
 
