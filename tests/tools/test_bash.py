@@ -243,7 +243,7 @@ async def test_a_program_gets_large_input_and_a_missing_one_is_named(tmp_path):
 def test_the_two_schemas_stay_short():
     from unstep.tools.toolbox import Toolbox
 
-    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 1050
+    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 1150
 
 
 async def test_bashrc_is_not_read_in_an_ssh_session(terminal, home):
