@@ -37,10 +37,10 @@ _OTHER_NAMES = {
     "wait": "timeout",
     "url": "uri link",
     "prompt": "task",
-    "skill": "name",
+    "skill": "name command",
 }
 # Remarks that models add to any call, and that change nothing about it.
-_REMARKS = {"description", "explanation", "reason", "justification", "thought", "n", "securityrisk", "taskprogress"}
+_REMARKS = {"description", "explanation", "reason", "justification", "thought", "n", "securityrisk", "summary"}
 _MAY_BE_EMPTY = ("old_text", "new_text", "new_source")
 
 

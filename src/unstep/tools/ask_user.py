@@ -52,10 +52,7 @@ def ask_tool(ask: AskForm | None) -> type[Tool]:
                 *self.more,
             ):
                 reply = await ask(question.form())
-                given = (reply.content or {}).values() if reply.action == "accept" else ()
-                said = "; ".join(
-                    str(each) for one in given for each in (one if isinstance(one, list) else [one]) if each
-                )
+                said = reply.said()
                 answer = f"The user answered: {said}" if said else f"The user gave no answer. {DECIDE}"
                 answers.append(f"{question.question}\n{answer}" if self.more else answer)
                 if reply.action == "cancel":

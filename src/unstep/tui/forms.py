@@ -21,7 +21,10 @@ class _BackedOut(Exception):
 
 async def ask_form(terminal: Terminal, form: Form) -> FormAnswer:
     if not form.server:
-        return await _models_question(terminal, form)
+        answer = await _models_question(terminal, form)
+        if said := answer.said():
+            terminal.say(one_line(f"{form.message} {said}"))
+        return answer
     body: list[Line] = [[(f"{WARN} {BOLD}", f"MCP server {one_line(form.server, 60)} asks:")]]
     body += indented(styled(printable(form.message[:LONGEST_MESSAGE]), PLAIN))
     body += indented(styled(one_line(form.url), BOLD)) if form.url else []

@@ -28,7 +28,7 @@ def as_command(arguments: ToolArguments) -> tuple[str, ToolArguments]:
     if isinstance(command, str) and BEGIN in command and (patch := _patch_in(command, workdir)):
         return "apply_patch", patch
     # These say how to wait and how much to show. Here a command runs to its end, and long output is cut anyway.
-    for wish in ("maxoutputtokens", "login", "prefixrule", "requiresapproval", "summary"):
+    for wish in ("maxoutputtokens", "login", "prefixrule", "requiresapproval"):
         take(arguments, wish)
     patience = _seconds(take(arguments, "yieldtimems"))
     if timeout := _seconds(take(arguments, "timeoutms")) or (patience if patience > 120 else 0):

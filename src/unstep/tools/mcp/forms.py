@@ -89,5 +89,10 @@ class FormAnswer:
     action: Literal["accept", "decline", "cancel"]
     content: Json | None = None
 
+    def said(self) -> str:
+        """All its values, as words."""
+        given = (self.content or {}).values() if self.action == "accept" else ()
+        return "; ".join(str(each) for one in given for each in (one if isinstance(one, list) else [one]) if each)
+
 
 AskForm = Callable[[Form], Awaitable[FormAnswer]]
