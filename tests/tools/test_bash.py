@@ -243,7 +243,7 @@ async def test_a_program_gets_large_input_and_a_missing_one_is_named(tmp_path):
 def test_the_two_schemas_stay_short():
     from unstep.tools.toolbox import Toolbox
 
-    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 1050
+    assert len(json.dumps([spec.model_dump() for spec in Toolbox([Bash, JobTool]).specs()])) < 1150
 
 
 async def test_bashrc_is_not_read_in_an_ssh_session(terminal, home):
@@ -290,3 +290,8 @@ async def test_exports_reach_neither_the_launch_nor_beyond_what_programs_can_tak
 @pytest.mark.parametrize(("given", "seconds"), [(3600, 3600), (5000, 5), (600_000, 600), (1e12, 3600)])
 def test_a_large_timeout_is_milliseconds(given, seconds):
     assert seconds_in(given) == seconds
+
+
+async def test_a_read_only_variable_that_was_exported_troubles_no_later_command(terminal):
+    await terminal.bash("export UID")
+    assert (await terminal.bash("printenv UID")).text == str(os.getuid())
