@@ -7,7 +7,9 @@ import subprocess
 from pathlib import Path
 
 from unstep.config.settings import SnapshotSettings
+from unstep.core.errors import SnapshotError
 from unstep.snapshots.plan import Move
+from unstep.snapshots.restore.intent import Intent
 from unstep.snapshots.store import Store
 from unstep.snapshots.worktree import Worktree
 
@@ -109,9 +111,27 @@ class Bench:
         """Returns the move that takes the restore back."""
         self.last_plan = plan = self.plan(*moves, on_conflict=on_conflict)
         assert not plan.conflicts
-        after = self.worktree.apply(plan, "restore")
-        self.worktree.settle()
+        after = self.apply(plan)
         return Move(after, plan.current)
+
+    def apply(self, plan, worktree=None):
+        intent = self.store.declare("restore", [{"before": plan.current, "result": plan.result}])
+        try:
+            after = (worktree or self.worktree).apply(plan, *intent.parts)
+        except SnapshotError:
+            assert not intent.parts[0].begun
+            intent.remove()
+            raise
+        intent.remove()
+        return after
+
+    def recover(self):
+        """Finish the restore that a dead process left, if any. Returns its part, and how that went."""
+        if intent := Intent.find(self.store.path):
+            recovered = self.worktree.finish(*intent.parts)
+            intent.remove()
+            return intent.parts[0], recovered
+        return None
 
     def round_trip(self, script, user=""):
         """Undo leaves the tree as if only the user had acted, and redo as if there had been no undo."""

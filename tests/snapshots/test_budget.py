@@ -24,7 +24,6 @@ def gaps(bench):
         (fill("data/big", 200), "mv data/big data/moved", ("data/big", "data/moved")),
         ("mkdir data", fill("data/big", 200), ("data/big",)),
         ("", fill("data/big", 200), ("data/big",)),
-        (fill("data/big", 10), fill("data/big", 200), ("data/big",)),
         (fill("vendor/a/1", 90) + fill("vendor/b/2", 90), "rm vendor/a/1", ("vendor",)),
         ("", fill("vendor/a/1", 90) + fill("vendor/b/2", 90), ("vendor",)),
     ],
@@ -38,6 +37,23 @@ def test_a_step_that_touches_an_uncovered_path_is_reported_and_the_rest_is_undon
     assert bench.last_plan.uncovered == named
     assert {path: facts for path, facts in bench.state().items() if path != "plain.txt"} == after
     assert bench.read("plain.txt") == "plain\n"
+
+
+@pytest.mark.parametrize("step", [fill("plain.txt", 200), f"rm -r lib; {fill('lib', 200)}"])
+def test_a_file_that_outgrew_the_budget_is_stored_after_all_to_make_way_for_the_old_one(project, step):
+    project(max_file_mb=0.1).round_trip(step)
+
+
+def test_a_file_that_outgrew_the_budget_and_was_changed_since_is_a_conflict(project):
+    bench = project(max_file_mb=0.1)
+    undo = bench.step(fill("plain.txt", 200))
+    bench.sh("echo mine >> plain.txt")
+    theirs = bench.state()
+    assert bench.plan(undo).conflicts == ("plain.txt",)
+    redo = bench.restore(undo, on_conflict="force")
+    assert bench.read("plain.txt") == "plain\n"
+    bench.restore(redo)
+    assert bench.state() == theirs
 
 
 def test_an_untouched_uncovered_path_is_no_obstacle(project):
@@ -139,7 +155,7 @@ def test_places_outside_the_project_are_captured_by_name(open_bench):
     after = places.capture()
     assert bench.store.changes(before, after).paths == ("lib/main.py", "manual/start.md", "new/deep/file")
     later = Worktree(bench.store, bench.root, only=["lib/main.py", "manual", "new/deep/file"])
-    later.apply(later.plan(later.capture(), [Move(after, before)]), "")
+    bench.apply(later.plan(later.capture(), [Move(after, before)]), later)
     assert bench.sh("ls . lib manual").split() == [
         *(".:", "lib", "manual", "numbers.txt"),
         *("lib:", "deep", "main.py", "other", "manual:", "start.md"),

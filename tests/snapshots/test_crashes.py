@@ -114,10 +114,10 @@ def restore_trial(bench, step, point):
         return False
     bench.open()
     bench.store.prune([])
-    if recovered := bench.worktree.recover():
-        bench.worktree.settle()
-        assert (recovered.memo, recovered.skipped, bench.state()) == ("restore", (), original)
-        bench.restore(Move(recovered.after, recovered.before))
+    if finished := bench.recover():
+        part, recovered = finished
+        assert (recovered.skipped, bench.state()) == ((), original)
+        bench.restore(Move(recovered.after, part.before))
         assert bench.state() == stepped
     else:
         assert bench.state() in (stepped, original)
@@ -191,10 +191,10 @@ def test_edits_made_after_the_crash_survive_the_recovery(project):
     bench = project("echo z > z")
     interrupt(bench, bench.step("echo s > .gitignore; sed -i 1d numbers.txt; echo s > plain.txt; rm z"), 1)
     bench.sh("echo u >> numbers.txt; echo u > plain.txt")
-    recovered = bench.worktree.recover()
+    part, recovered = bench.recover()
     assert recovered.skipped == ("plain.txt",)
     assert bench.sh("head -1 numbers.txt; tail -1 numbers.txt; cat plain.txt z").split() == ["1", "u", "u", "z"]
-    assert bench.store.read(recovered.found, "numbers.txt").startswith(b"2\n")
+    assert bench.store.read(part.found, "numbers.txt").startswith(b"2\n")
     assert not [name for name in fingerprint(bench.root) if "unstep" in name]
 
 
@@ -202,18 +202,5 @@ def test_hard_links_that_the_crash_parted_are_joined(project):
     bench = project("ln plain.txt twin")
     original = bench.state()
     interrupt(bench, bench.step("echo s >> twin"), 1)
-    bench.worktree.recover()
+    bench.recover()
     assert bench.state() == original
-
-
-def test_a_restore_is_offered_until_it_is_settled_and_only_once_its_process_is_gone(project):
-    bench = project()
-    first = bench.worktree
-    first.apply(bench.plan(bench.step("rm plain.txt")), "memo")
-    bench.open()
-    assert bench.worktree.recover() is None
-    first.close()
-    assert bench.worktree.recover().memo == "memo"
-    bench.worktree.settle()
-    bench.restart()
-    assert bench.worktree.recover() is None

@@ -58,7 +58,7 @@ def test_a_conflict_changes_nothing_until_it_is_skipped_or_forced(project, name)
     plan = bench.plan(undo)
     assert plan.conflicts == (path,)
     with pytest.raises(SnapshotError, match="No files were changed"):
-        bench.worktree.apply(plan, "")
+        bench.apply(plan)
     assert bench.state() == theirs
 
     redo = bench.restore(undo, on_conflict="skip")
@@ -115,17 +115,17 @@ def test_a_file_edited_between_plan_and_apply_is_not_overwritten(project):
     plan = bench.plan(bench.step("echo s > plain.txt; rm numbers.txt"))
     bench.sh("echo late > plain.txt")
     with pytest.raises(SnapshotError, match=r"plain\.txt changed"):
-        bench.worktree.apply(plan, "")
+        bench.apply(plan)
     assert bench.read("plain.txt") == "late\n"
     assert not (bench.root / "numbers.txt").exists()
-    assert bench.worktree.recover() is None
+    assert bench.recover() is None
 
 
 def test_another_file_edited_between_plan_and_apply_is_not_the_restores(project):
     bench = project()
     plan = bench.plan(bench.step("rm numbers.txt"))
     bench.sh("echo late > plain.txt")
-    after = bench.worktree.apply(plan, "")
+    after = bench.apply(plan)
     assert bench.store.changes(plan.current, after).paths == ("numbers.txt",)
     assert bench.read("plain.txt") == "late\n"
 

@@ -196,7 +196,7 @@ def test_a_damaged_store_is_found_before_any_file_is_touched(project, damage):
     with pytest.raises(DamagedStore):
         bench.restore(undo)
     assert bench.state() == after
-    assert bench.worktree.recover() is None
+    assert bench.recover() is None
     assert len(bench.store.check()) == 1
 
 
@@ -211,10 +211,11 @@ def test_files_in_a_lost_pack_are_stored_again_at_the_next_start(open_bench, dam
     bench.round_trip("rm -r many")
 
 
-def test_nothing_is_pruned_while_a_kept_tree_cannot_be_read(open_bench):
+def test_nothing_is_pruned_while_a_kept_tree_is_there_and_cannot_be_read(open_bench):
     bench = open_bench(False)
     bench.store.pin("s", "1", bench.capture())
-    os.truncate(bench.store.objects.loose_path(bench.store.load(bench.capture()).root.oid), 20)
+    os.truncate(tree := bench.store.objects.loose_path(bench.store.load(bench.capture()).root.oid), 20)
+    bench.store.objects.inventory.note(tree)  # as a failing disk would have it, with no change of stamp
     with pytest.raises(SnapshotError, match="Nothing was pruned"):
         bench.store.prune([])
 

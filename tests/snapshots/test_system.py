@@ -122,7 +122,7 @@ def test_a_file_that_does_not_fit_stops_a_restore_before_any_change(project):
             bench.restore(undo)
 
     in_child(restore_and_capture)
-    assert (bench.state(), bench.worktree.recover()) == (stepped, None)
+    assert (bench.state(), bench.recover()) == (stepped, None)
 
 
 def test_a_capture_that_does_not_fit_is_an_error_and_the_next_is_whole(project):

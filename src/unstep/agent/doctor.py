@@ -1,4 +1,4 @@
-"""Checks the model, the store, what undo covers, and the sandbox."""
+"""Checks the model, the store, what undo covers, and the sandbox. A damaged store is repaired."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -107,10 +107,10 @@ def _route(model: Model) -> str:
     return f"\n{endpoint.address} ({endpoint.provider.protocol}), with {', '.join(facts)}."
 
 
-async def _store(project: Project) -> tuple[bool, str]:
-    store = project.store
-    if problems := await asyncio.to_thread(store.check):
-        return (False, f"{store.path}: {problems[0]} If it is beyond repair, `agent gc --all` erases it.")
+async def _store(history: History) -> tuple[bool, str]:
+    project, store = history.project, history.project.store
+    if (repaired := await history.repair()).damaged:
+        return not any(repaired.losses), f"{store.path} was damaged. {repaired}"
     limit = size(project.settings.snapshots.max_store_gb * 2**30)
     return True, f"{store.path}: {size(await asyncio.to_thread(store.size))} of at most {limit}."
 
@@ -152,7 +152,7 @@ async def diagnose(executor: Executor, model: SessionModel, *, live: bool = Fals
     """`live` sends the model a request, which may cost a little."""
     return [
         await _checked("model", _live_model(model) if live else _model(model)),
-        await _checked("store", _store(executor.history.project)),
+        await _checked("store", _store(executor.history)),
         await _checked("coverage", _coverage(executor.history)),
         await _checked("sandbox", _sandbox(executor.gate)),
         await _checked("settings", _settings(executor.history.project)),

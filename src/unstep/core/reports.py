@@ -77,6 +77,8 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
         ("not covered by snapshots, so not brought back", report.uncovered, True),
     ]
     notes = [_unrecorded(report.unrecorded)] if report.unrecorded else []
+    if report.applied and report.kind == "undo" and report.steps and (report.skipped or report.missed):
+        notes.append(f"`undo {report.steps[0]}` tries those paths again.")
     return [
         ReportLine(f"{headline}{': ' * bool(said)}{', '.join(said)}.", report.held_back),
         *(ReportLine(f"  {label}: {listed(items, most)}", warns) for label, items, warns in details if items),

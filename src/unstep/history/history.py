@@ -10,12 +10,12 @@ from unstep.core.changes import Diff, FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import UnstepError
 from unstep.core.events import Emit, Event, Noticed
 from unstep.core.options import OnConflict
-from unstep.core.paths import is_within
 from unstep.core.reports import note_for_model
 from unstep.core.text import counted, listed, size
 from unstep.history.other_sessions import WriteLock
 from unstep.history.project import Project
 from unstep.history.recorder import Recorder
+from unstep.history.repair import Repaired, repair
 from unstep.history.retention import Retention
 from unstep.history.review import Review
 from unstep.history.snapshotter import STAGE, Snapshotter
@@ -24,9 +24,10 @@ from unstep.history.undo.moves import applied_bases, net_spans
 from unstep.history.undo.recovery import Recovery
 from unstep.history.undo.requests import Requests, RestoreRequest, lasting
 from unstep.history.undo.restorer import Restorer
-from unstep.sessions.entries import PromptEntry, RestoreEntry, Span, UndoState
+from unstep.sessions.entries import PromptEntry, RestoreEntry, Span
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
+from unstep.snapshots.errors import DamagedStore
 from unstep.system.tasks import closing
 
 PREVIEWED_FILES = 50
@@ -173,7 +174,15 @@ class History:
     async def _carry_out(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
         moves_conversation = restore.head is not None and not dry_run
         with turn_lock(self.project.sessions_folder, self.log.id) if moves_conversation else nullcontext():
-            return await self._restore(restore, "force" if restore.exact else on_conflict, dry_run)
+            on_conflict = "force" if restore.exact else on_conflict
+            try:
+                return await self._restore(restore, on_conflict, dry_run)
+            except DamagedStore:
+                self.warn(f"The undo store was damaged. {await self.repair()}")
+                return await self._restore(restore, on_conflict, dry_run)
+
+    async def repair(self) -> Repaired:
+        return await repair(self.project, self.snapshotter)
 
     async def _restore(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
         plan = await self._restorer.plan(restore.moves, on_conflict)
@@ -190,7 +199,7 @@ class History:
             kind=restore.command,
             action=report.action,
             subject=report.subject,
-            reversals=self._noting_skipped(restore.reversals, report.skipped),
+            reversals=restore.reversals,
             reverses=restore.reverses,
             left=None if restore.head is None else self.log.head,
             forced=bool(plan.overwritten),
@@ -199,13 +208,6 @@ class History:
         await self._restorer.apply(plan, entry)
         await self.stage.rebase(applied_bases(map(self.step, restore.reversals)))
         return plan.as_applied(report)
-
-    def _noting_skipped(self, reversals: dict[int, UndoState], skipped: Sequence[str]) -> dict[int, UndoState]:
-        noted = dict(reversals)
-        for number in (number for number, reversal in reversals.items() if skipped and reversal.whole):
-            left = tuple(path for path in self.step(number).changed if is_within(path, skipped))
-            noted[number] = UndoState(whole=True, skipped=left)
-        return noted
 
     async def diff(self, step: int | None = None, *, fold: bool = False) -> Diff:
         """What one step changed, or the net change of all that are not undone."""
@@ -234,6 +236,7 @@ class History:
     async def close(self) -> None:
         added_to = self.recorder.owns and bool(self.log.entries)
         try:
+            await self.recorder.close()
             await asyncio.to_thread(self.snapshotter.close)
         finally:
             self.recorder.disown()

@@ -84,7 +84,10 @@ class JobWrites:
             return
         held = () if final else await asyncio.to_thread(self._held, earlier)
         position, claims = self._claims.position(), self._claims.since(progress.claims)
-        whole = [s.model_copy(update={"after": await self._snapshotter.capture(s.place)}) for s in progress.since]
+        whole = [
+            s.model_copy(update={"after": await self._snapshotter.capture(s.place, sparing=True)})
+            for s in progress.since
+        ]
         if (writes := record.read(progress.offset)) is None:  # again, for what was written during the capture
             self._lose(step)
             return
@@ -94,6 +97,7 @@ class JobWrites:
         if share.spans:
             for index, end in enumerate(ends(share.spans)):
                 self._project.store.pin(self._log.id, f"{step}-job-{self._log.next_id}-{index}", end)
+            await asyncio.to_thread(self._project.store.sync)
             self._log.append(JobWroteEntry(step=step, spans=share.spans, touched=ChangedPaths.of(share.changes)))
         if final:
             self._forget(step, len(whole))

@@ -10,13 +10,16 @@ from unstep.core.errors import SessionError, SnapshotError
 from unstep.core.events import Emit, Noticed, StepOutcome
 from unstep.history.credit import Credit, changed_before, credit, ends
 from unstep.history.job_writes import JobWrites, record_of
+from unstep.history.lost_ends import as_left, pin_name, unsynced_end
 from unstep.history.other_sessions import Claim, Claims, unclaimed
 from unstep.history.project import Project
+from unstep.history.reserve import Reserve
 from unstep.history.snapshotter import Snapshotter
 from unstep.sessions.entries import ChangedPaths, Place, PromptEntry, Span, StepEndEntry, StepStartEntry
 from unstep.sessions.file import SessionFile
-from unstep.sessions.locks import SessionLock, last_heartbeat
+from unstep.sessions.locks import SessionLock, last_heartbeat, unfinished_sessions
 from unstep.sessions.timeline import StepRecord
+from unstep.system.tasks import Background, uninterrupted
 from unstep.system.write_record import WriteRecord, Writes
 
 
@@ -29,7 +32,10 @@ class Recorder:
         self._lock: SessionLock | None = None
         self.jobs = JobWrites(project, log, snapshotter)
         self.following = 0  # how many jobs of this process are running
+        self.reserve = Reserve(project.folder)
+        self._syncing = Background()
         self._numbered = 0
+        self._crashed = False  # the last process to own the session did not close it
         self._pauses: dict[int, list[Claim]] = {}
         self._unseen: dict[int, float] = {}  # when steps ended whose closing snapshot failed
         self._running: dict[int, int] = {}  # each step of this process's, and where the claims stood when it began
@@ -40,6 +46,7 @@ class Recorder:
     def own(self) -> None:
         """Become the one process that adds turns and steps to this session."""
         if self._lock is None:
+            self._crashed = self._log.id in unfinished_sessions(self._project.sessions_folder)
             lock = SessionLock(self._project.sessions_folder, self._log.id)
             if not lock.take(timeout=0.3):
                 raise SessionError(
@@ -59,11 +66,24 @@ class Recorder:
     def owns(self) -> bool:
         return self._lock is not None
 
-    async def close_abandoned_steps(self) -> bool:
+    async def close(self) -> None:
+        self.reserve.release()
+        await self._syncing.stop(grace=None)
+        if self.owns and self._log.entries and self._project.store_folder.exists():
+            await self._sync_quietly()
+
+    async def close_abandoned_steps(self, *, crashed: bool = False) -> bool:
         """End the steps that have no end in the log and that this process is not running. Says if none is left."""
         self._log.refresh()
-        for number in sorted(self._log.timeline.open_steps - self._running.keys()):
-            if await self.end(number, "interrupted", died=self._last_seen_running(self._log.timeline.steps[number])):
+        timeline = self._log.timeline
+        numbers = timeline.open_steps - self._running.keys()
+        if crashed or self._crashed:
+            self._crashed = False
+            with suppress(SnapshotError):
+                numbers |= await asyncio.to_thread(unsynced_end, self._project.store, self._log)
+        for number in sorted(numbers):
+            step = timeline.steps[number]
+            if await self.end(number, step.outcome or "interrupted", died=self._last_seen_running(step)):
                 text = f"Step {number} of session {self._log.id} was cut off. What it changed can be undone."
                 self._emit(Noticed(text=text))
         with suppress(SnapshotError):
@@ -74,6 +94,8 @@ class Recorder:
     def _last_seen_running(self, step: StepRecord) -> float:
         if step.category == "review":  # recovery has only just finished its writes
             return time.time()
+        if step.parts:
+            return step.parts[0].time
         heartbeat = last_heartbeat(self._project.sessions_folder, self._log.id)
         return self._unseen.get(step.number) or max(step.time, heartbeat)
 
@@ -85,16 +107,26 @@ class Recorder:
         self._numbered = max(self._numbered, self._log.timeline.last_step) + 1
         return self._numbered
 
-    async def snapshot(self, places: Sequence[Place]) -> tuple[Span, ...]:
+    async def snapshot(self, places: Sequence[Place], *, sparing: bool = False) -> tuple[Span, ...]:
         """Spans that start now."""
-        snapshots = [await self._snapshotter.capture(place) for place in places]
+        snapshots = [await self._snapshotter.capture(place, sparing=sparing) for place in places]
         return tuple(Span(place=place, before=now, after=now) for place, now in zip(places, snapshots, strict=True))
 
     def begin(self, step: StepStartEntry) -> None:
         for index, span in enumerate(step.spans):
-            self._project.store.pin(self._log.id, _pin_name(step.step, index), span.before)
+            self._project.store.pin(self._log.id, pin_name(step.step, index), span.before)
         self._running[step.step] = self._claims.position()
         self._log.append(step)
+
+    async def secure(self, number: int) -> None:
+        """Before a step that has begun may write: its opening snapshots and its log entry go to disk, as one group."""
+        await uninterrupted(asyncio.to_thread(self._project.store.sync, *self._log.files))
+        if self._log.timeline.steps[number].category == "command":
+            self.reserve.hold()
+
+    async def _sync_quietly(self) -> None:
+        with suppress(SnapshotError):  # the next step that writes meets it again
+            await asyncio.to_thread(self._project.store.sync, *self._log.files)
 
     def record(self, step: int) -> WriteRecord:
         return record_of(self._log, step)
@@ -124,10 +156,14 @@ class Recorder:
             writes = record.read() if step.writes and step.began else None
             idle = writes and not any(writes[:3]) and outcome == "ok" and not step.starts_job
             idle = idle and all(span.place.kind != "outside" for span in step.began)  # those are not on record
-            ended = await self.snapshot([span.place for span in step.began] if step.writes and not idle else [])
+            self.reserve.release_if_needed()
+            places = [span.place for span in step.began] if step.writes and not idle else []
+            ended = await self.snapshot(places, sparing=True)
             whole = [
                 now.model_copy(update={"before": then.before}) for then, now in zip(step.began, ended, strict=False)
             ]
+            if died is not None:
+                whole = await asyncio.to_thread(as_left, self._project.store, self._log, step, whole)
             if whole := [span for span in whole if span.after != span.before]:
                 share = await asyncio.to_thread(self._credit, step, whole, writes, died)
             if share.spans and died is None:
@@ -146,6 +182,10 @@ class Recorder:
         self._log.append(StepEndEntry(step=number, outcome=outcome, spans=share.spans).model_copy(update=facts))
         if step.writes and not followed:
             record.discard()
+        if died is not None and step.writes:
+            await self._sync_quietly()
+        elif share.spans:
+            self._syncing.start(self._sync_quietly())  # while the model thinks, so that the next step need not wait
         return share.changes
 
     def _credit(self, step: StepRecord, whole: list[Span], writes: Writes | None, died: float | None) -> Credit:
@@ -156,7 +196,7 @@ class Recorder:
         share = credit(self._project, self._snapshotter, parts, writes, died)
         held = {span.before for span in step.began}
         for index, end in enumerate(end for end in ends([*share.spans, *([] if writes else whole)]) if end not in held):
-            self._project.store.pin(self._log.id, f"{_pin_name(step.number, index)}-after", end)
+            self._project.store.pin(self._log.id, f"{pin_name(step.number, index)}-after", end)
         return share
 
 
@@ -164,7 +204,3 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
     """One for each place."""
     first = {span.place: span.before for span in reversed(spans)}
     return list({span.place: span.model_copy(update={"before": first[span.place]}) for span in spans}.values())
-
-
-def _pin_name(step: int, index: int) -> str:
-    return f"{step}-{index}" if index else str(step)

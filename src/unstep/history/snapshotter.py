@@ -84,11 +84,11 @@ class Snapshotter:
                 )
             return self._worktrees[place]
 
-    async def capture(self, place: Place, *, verify: bool = False, quietly: bool = False) -> str:
+    async def capture(self, place: Place, *, verify: bool = False, quietly: bool = False, sparing: bool = False) -> str:
         cancel = threading.Event()
 
         def work() -> str:
-            return self.worktree(place).capture(verify=verify, progress=self._advance, cancel=cancel)
+            return self.worktree(place).capture(verify=verify, sparing=sparing, progress=self._advance, cancel=cancel)
 
         try:
             with self._showing_progress(quietly):

@@ -73,6 +73,7 @@ class Stage:
         wanted = {stage_base.base, *stage_base.behind.values()}
         for snapshot in wanted:
             store.pin(STAGE_REFS, snapshot, snapshot)
+        store.sync()
         write_atomically(self._record, json.dumps(stage_base.model_dump()).encode())
         store.unpin(STAGE_REFS, store.pinned(STAGE_REFS).keys() - wanted)
 

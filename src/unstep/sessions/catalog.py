@@ -12,6 +12,7 @@ from unstep.sessions.locks import is_running
 
 # A restore does not count as work: `agent undo --session OLD` must not change which session is the newest.
 _WORK = re.compile(LINE_START % b"opened|prompted|step_began" + rb".*\n", re.MULTILINE)
+_CLOCK_SECONDS = 2  # the coarsest file clock
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,23 @@ class SessionSummary:
 def _prompt_in(line: bytes) -> str:
     try:
         return str(json.loads(line)["text"])
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, RecursionError):
         return ""
 
 
 def _summarize(path: Path) -> SessionSummary | None:
     try:
-        work = list(_WORK.finditer(path.read_bytes()))
+        work, written = list(_WORK.finditer(path.read_bytes())), path.stat().st_mtime
     except OSError:
         return None
     prompts = [match for match in work if match[1] == b"prompted"]
-    if not prompts:
+    if all(match[1] == b"opened" for match in work):
         return None
+    last = next(m for m in reversed(work) if m[1] != b"opened" or b'"forked_from"' in m[0])
     return SessionSummary(
         id=path.stem,
-        title=_prompt_in(prompts[0][0]),
-        time=float(next(m for m in reversed(work) if m[1] != b"opened" or b'"forked_from"' in m[0])[2]),
+        title=_prompt_in(prompts[0][0]) if prompts else "",
+        time=min(float(last[2]), written + _CLOCK_SECONDS),  # a damaged time must not keep it the newest for ever
         turns=len(prompts),
         steps=sum(match[1] == b"step_began" for match in work),
         running=is_running(path.parent, path.stem),
@@ -65,7 +67,7 @@ def list_sessions(folder: Path) -> list[SessionSummary]:
 def newest_session(folder: Path) -> SessionSummary | None:
     newest = None
     for written, path in sorted(((path.stat().st_mtime, path) for path in folder.glob(f"*{SUFFIX}")), reverse=True):
-        if newest and written + 2 < newest.time:  # 2 s: the coarsest file clock
+        if newest and written + _CLOCK_SECONDS < newest.time:
             break
         summary = _summarize(path)
         if summary and (newest is None or summary.time > newest.time):

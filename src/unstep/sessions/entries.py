@@ -84,7 +84,7 @@ class UndoState(Frozen):
 
     whole: bool = False
     paths: tuple[str, ...] = ()
-    skipped: tuple[str, ...] = ()  # of a whole one: conflicts that were left, and can still be undone by name
+    skipped: tuple[str, ...] = ()  # of a whole one: paths that had to be left, and can be tried again
 
 
 class BaseEntry(Frozen):
@@ -233,6 +233,7 @@ class RestoreEntry(BaseEntry):
     reverses: int | None = None  # the entry that it takes back
     left: int | None = None  # the entry at which the conversation stood, if it moved
     forced: bool = False
+    skipped: tuple[str, ...] = ()  # paths that it had to leave as they were
     note: str = ""  # for the model
 
 

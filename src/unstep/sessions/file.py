@@ -19,7 +19,9 @@ from unstep.system.locks import Lock
 
 SUFFIX = ".jsonl"
 # How `_encode` starts a line, so that listing sessions needs no parsing.
-LINE_START = rb'^\{"type":"(%b)","id":\d+,(?:"parent":\d+,)?"time":([\d.]+)'
+LINE_START = rb'^\{"type":"(%b)","id":\d+,(?:"parent":\d+,)?"time":(\d+(?:\.\d+)?)'
+_MOST_LOST = 1000  # lines in a row that may be missing, beyond those that were seen to be damaged
+_LATEST = 2**33  # seconds: the year 2242
 
 
 @cache
@@ -70,17 +72,32 @@ class SessionFile(Log):
 
     def _read(self, line: bytes) -> None:
         try:
-            fields = json.loads(line)
-            if fields["type"] == "opened" and fields["version"] > VERSION:
+            fields = json.loads(line.rpartition(b"\0")[2])  # a power cut can leave zeros where lines were
+            if fields["type"] == "opened" and VERSION < fields["version"] < _MOST_LOST:
                 raise SessionError(
                     f"Session {self.id} was saved by a newer Unstep (format {fields['version']}).",
                     hint="Upgrade Unstep to open it.",
                 )
             entry = _parser().validate_python(fields)
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             self.damaged_lines += 1
-        else:
+            return
+        if self._is_plausible(entry):
             self._add(entry)
+        else:
+            self.damaged_lines += 1
+
+    def _is_plausible(self, entry: LogEntry) -> bool:
+        """Whether it can follow what has been read. Well-formed nonsense would mislead all that comes after it."""
+        numbers = [entry.id, getattr(entry, "step", 0), getattr(entry, "turn", 0), getattr(entry, "version", 0)]
+        earlier = [entry.parent, getattr(entry, "reverses", None), getattr(entry, "left", None)]
+        return (
+            entry.id not in self.entries
+            and all(0 <= number < self.next_id + self.damaged_lines + _MOST_LOST for number in numbers)
+            and all(other is None or 0 <= other < entry.id for other in earlier)
+            and 0 <= entry.time < _LATEST
+            and not (entry.type == "step_began" and entry.step in self.timeline.steps)
+        )
 
     def _add(self, entry: LogEntry) -> None:
         super()._add(entry)
@@ -116,6 +133,11 @@ class SessionFile(Log):
             raise SessionError(
                 f"Cannot save the session in {self.path.parent}: {error.strerror}.", hint=STATE_FOLDER_HINT
             ) from error
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """What has to be synced for its entries to survive a power cut."""
+        return self.path, self.path.parent, self.path.parent.parent
 
     def fork(self) -> "SessionFile":
         """A new session that starts as a copy of this one."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from unstep.core.errors import STATE_FOLDER_HINT, SessionError
+from unstep.sessions.file import SUFFIX as LOG_SUFFIX
 from unstep.system.folders import make_private
 from unstep.system.locks import Lock
 
@@ -20,13 +21,18 @@ class SessionLock:
 
     def __init__(self, folder: Path, session: str, suffix: str = _SUFFIX) -> None:
         self._path = folder / f"{session}{suffix}"
+        self._log = folder / f"{session}{LOG_SUFFIX}"
         self._lock = Lock(self._path)
         self._released = threading.Event()
 
     def take(self, timeout: float = 0.0) -> bool:
         try:
             make_private(self._path.parent)
-            return self._lock.acquire(timeout)
+            new = not self._path.exists()
+            if (taken := self._lock.acquire(timeout)) and new:
+                with suppress(OSError):  # until its first beat, the session was last alive when it last wrote
+                    os.utime(self._path, (self._log.stat().st_mtime,) * 2)
+            return taken
         except OSError as error:
             raise SessionError(
                 f"Cannot write to {self._path.parent}: {error.strerror}.", hint=STATE_FOLDER_HINT

@@ -49,6 +49,7 @@ class Log:
         self.branch: list[LogEntry] = []  # from the first entry to the last, by parents
         self.timeline = Timeline()
         self._transcript = Transcript()
+        self._next_id = 0
 
     def transcript(self) -> list[LoggedMessage]:
         return self._transcript.of(self.branch)
@@ -59,7 +60,7 @@ class Log:
 
     @property
     def next_id(self) -> int:
-        return 0 if self.head is None else self.head + 1
+        return self._next_id
 
     def append(self, entry: Appended) -> Appended:
         """Add an entry below the last one, or below the parent that it names."""
@@ -72,7 +73,7 @@ class Log:
         return entry.model_copy(update={"id": self.next_id, "parent": parent, "time": time.time()})  # type: ignore[return-value]
 
     def _add(self, entry: LogEntry) -> None:
-        self.entries[entry.id] = entry
+        self.entries[entry.id], self._next_id = entry, max(self._next_id, entry.id + 1)
         if entry.parent == self.head:
             self.branch.append(entry)
         else:
@@ -112,7 +113,8 @@ class Log:
                 continue
             line = self.ancestry(restore.left)
             if any(entry.type in ("prompted", "replied", "step_began") and entry.id not in seen for entry in line):
-                prompt = next(entry for entry in reversed(line) if isinstance(entry, PromptEntry))
+                prompts = (entry for entry in reversed(line) if isinstance(entry, PromptEntry))
+                prompt = next(prompts, PromptEntry(turn=0, text=""))  # its line may be damaged
                 found.append(Branch(restore.id, prompt.turn, prompt.text, restore.time))
             seen.update(entry.id for entry in line)
         return found

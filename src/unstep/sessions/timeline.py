@@ -108,6 +108,13 @@ class StepRecord:
         return bool(self.spans) and all(span.place.kind == "stage" for span in self.spans)
 
 
+def _lost_start(end: entries.StepEndEntry, turn: int) -> entries.StepStartEntry:
+    """In place of a damaged line, since the end alone is enough to undo a step."""
+    spans = tuple(span.model_copy(update={"after": span.before}) for span in end.spans)
+    facts = {"id": end.id, "time": end.time, "step": end.step, "turn": turn, "spans": spans, "writes": True}
+    return entries.StepStartEntry.model_validate(facts | {"tool": "unknown", "title": "command"})
+
+
 def net_outline(steps: Iterable[StepRecord]) -> Outline:
     """What these steps come to, without those that are undone."""
     counted = [step for step in steps if step.undoable]
@@ -147,6 +154,9 @@ class Timeline:
                 self.spending.append((entry.model, entry.usage))
             case entries.StepStartEntry():
                 self._begin(entry)
+            case entries.StepEndEntry() if entry.spans and entry.step not in self.steps:
+                self._begin(_lost_start(entry, self.last_turn))
+                self.add(entry)
             case entries.StepEndEntry() if step := self.steps.get(entry.step):
                 step.outcome, step.recorded, step.meanwhile = entry.outcome, entry.recorded, entry.meanwhile
                 step.credit(entry)
@@ -192,12 +202,14 @@ class Timeline:
         step.credit(*step.parts, entry)
 
     def _revert(self, entry: entries.RestoreEntry) -> None:
+        if not entry.reversals.keys() <= self.steps.keys():  # their lines are damaged
+            known = {number: state for number, state in entry.reversals.items() if number in self.steps}
+            entry = entry.model_copy(update={"reversals": known})
         self.restores.append(entry)
         for number, reversal in entry.reversals.items():
-            if step := self.steps.get(number):
-                step.reversal = reversal
-                if back := self._shelved.pop((number, entry.reverses or -1), None):
-                    step.credit(*back, *step.parts)
+            (step := self.steps[number]).reversal = reversal
+            if back := self._shelved.pop((number, entry.reverses or -1), None):
+                step.credit(*back, *step.parts)
         if entry.kind == "redo":
             self.redoable = [other for other in self.redoable if other.id != entry.reverses]
         else:

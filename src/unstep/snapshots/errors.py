@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from unstep.core.errors import SnapshotError
 from unstep.core.text import one_line
 
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+DISK_FULL = (*NO_SPACE, errno.EFBIG)
 
 
 class CaptureCancelled(SnapshotError):
@@ -23,7 +24,7 @@ class DamagedStore(SnapshotError):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"The undo store is damaged: {what}.",
-            hint="Run `agent doctor` for the details. Erasing the history with `agent gc` starts afresh.",
+            hint="`agent doctor` repairs what it can.",
         )
 
 

@@ -20,7 +20,7 @@ class Move:
 
     source: SnapshotId
     target: SnapshotId
-    only: tuple[str, ...] = ()  # just these paths, and what is below them (no git state then)
+    only: tuple[str, ...] = ()  # just these paths, and what is below them (git state only if its `.git` is named)
     skip: tuple[str, ...] = ()  # never these paths
 
 

@@ -4,10 +4,10 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unstep.config.settings import SnapshotSettings
 from unstep.core.changes import Changes, FileDiff
@@ -15,17 +15,18 @@ from unstep.core.errors import SnapshotError
 from unstep.core.paths import PathSet, join, tidy
 from unstep.core.text import listed, one_line
 from unstep.snapshots.compare import Comparison, file_diff
-from unstep.snapshots.errors import NewerFormat, explained
+from unstep.snapshots.errors import DamagedStore, NewerFormat, explained
 from unstep.snapshots.git.paths import shown
 from unstep.snapshots.ownership import Owns, Split
 from unstep.snapshots.restore.export import export
-from unstep.snapshots.restore.intent import intended_snapshots
-from unstep.snapshots.storage import prune
-from unstep.snapshots.storage.entries import FILE, SYMLINK, Entry, gaps_in, is_uncovered
+from unstep.snapshots.restore.intent import Intent, intended_snapshots
+from unstep.snapshots.storage import damage, prune
+from unstep.snapshots.storage.entries import FILE, PACK, SYMLINK, Entry, gaps_in, is_uncovered
 from unstep.snapshots.storage.objects import Objects
 from unstep.snapshots.storage.pack_copies import PackCopies
 from unstep.snapshots.storage.refs import Lease, Refs, agent_ref, leased
 from unstep.snapshots.storage.snapshot import FORMAT, Snapshot, is_snapshot_id, read_snapshot, write_snapshot
+from unstep.snapshots.storage.stand_ins import StandIns
 from unstep.snapshots.storage.trees import Trees
 from unstep.system.folders import make_private
 from unstep.system.locks import Lock
@@ -47,14 +48,17 @@ class Uncovered(NamedTuple):
 class Store:
     """Keeps, compares and prunes snapshots."""
 
-    def __init__(self, path: Path, settings: SnapshotSettings) -> None:
-        self.path, self.settings = path, settings
+    def __init__(self, path: Path, settings: SnapshotSettings, moved: Mapping[str, str] | None = None) -> None:
+        """`moved` says where the folders are now that snapshots were once taken of."""
+        self.path, self.settings, self._moved = path, settings, moved or {}
         self.objects = Objects(path)
         self.pack_copies = PackCopies(path, self.objects)
         self.trees = Trees(self.objects, self.pack_copies)
         self.lease = Lease(path / "leases")
         self.epoch = b""  # changes whenever objects may have been removed
-        self._refs = Refs(path, self.objects.scratch)
+        self.refs = Refs(path, self.objects.scratch)
+        self.stand_ins = StandIns(path, self.objects.scratch)
+        self._audited: bytes | None = None  # the epoch at the last search for damage
         self._lock, self._epoch_file = path / "lock", path / "epoch"
         with explained("Cannot open the undo store"):
             self._create()
@@ -72,8 +76,9 @@ class Store:
             "HEAD": "ref: refs/heads/none\n",
             "epoch": os.urandom(8).hex(),
         }.items():
-            if not (self.path / name).exists():
+            if not (self.path / name).exists() or not (self.path / name).stat().st_size:
                 self.objects.scratch.publish(self.path / name, content.encode())
+                self.objects.scratch.unsynced.add(self.path / name, self.path / "objects", *(self.path / name).parents)
 
     @contextmanager
     def in_use(
@@ -92,8 +97,40 @@ class Store:
                     self.epoch = epoch
                 yield
 
+    def new_epoch(self) -> None:
+        """Before objects are removed, so that other processes look again even if this one dies halfway."""
+        with open(self._epoch_file, "r+b", buffering=0) as file:
+            file.write(os.urandom(8).hex().encode())
+
+    def audit(self, progress: Callable[[], None] = lambda: None, *, again: bool, everything: bool = False) -> int:
+        """Take damaged files out of use, once in each epoch or `again`. Returns how many. The caller has it in use."""
+        if self._audited == self.epoch and not again:
+            return 0
+        if damaged := damage.audit(self.objects, progress, everything=everything):
+            self.new_epoch()
+            self.objects.inventory.save()
+        self._audited = self.epoch
+        return damaged
+
+    def sync_later(self, *paths: Path) -> None:
+        self.objects.scratch.unsynced.add(*paths)
+
+    def sync(self, *also: Path) -> None:
+        """Have all that this process stored survive a power cut, together with those files and folders."""
+        with explained("Cannot write to the undo store"):
+            self.objects.scratch.unsynced.sync(*also)
+
+    def declare(self, memo: Any, parts: Sequence[dict[str, str]]) -> Intent:
+        with self.in_use("Cannot write to the undo store", "No files were changed."):
+            return Intent.declare(self.path, self.objects.scratch, memo, parts)
+
+    def resolve(self, snapshot: SnapshotId) -> SnapshotId:
+        """The snapshot itself, or else its stand-in if it has one."""
+        return snapshot if self._holds(snapshot) else self.stand_ins.read().get(snapshot, snapshot)
+
     def load(self, snapshot: SnapshotId) -> Snapshot:
-        return read_snapshot(self.objects, snapshot)
+        loaded = read_snapshot(self.objects, self.resolve(snapshot))
+        return loaded._replace(folder=self._moved.get(loaded.folder, loaded.folder))
 
     def save(self, snapshot: Snapshot) -> SnapshotId:
         return self.hold(write_snapshot(self.objects, snapshot))
@@ -106,21 +143,32 @@ class Store:
     def pin(self, session: str, name: str, snapshot: SnapshotId) -> None:
         with self.in_use("Cannot write to the undo store"):
             self.load(snapshot)
-            self._refs.write(agent_ref(session, name), snapshot)
+            self.refs.write(agent_ref(session, name), self.resolve(snapshot))
             self.lease.release(snapshot)
 
     def unpin(self, session: str, names: Collection[str]) -> None:
         with self.in_use("Cannot write to the undo store"):
-            self._refs.remove({agent_ref(session, name) for name in names})
+            self.refs.remove({agent_ref(session, name) for name in names})
 
     def pinned(self, session: str) -> dict[str, SnapshotId]:
         with self.in_use():
             prefix = agent_ref(session)
-            return {name[len(prefix) + 1 :]: snapshot for name, snapshot in self._refs.below(prefix).items()}
+            return {name[len(prefix) + 1 :]: snapshot for name, snapshot in self.refs.below(prefix).items()}
 
     def has(self, snapshot: SnapshotId) -> bool:
         with self.in_use():
-            return self._holds(snapshot)
+            return self._holds(self.resolve(snapshot))
+
+    def is_whole(self, snapshot: SnapshotId, beside: SnapshotId) -> bool:
+        """Whether all of a snapshot is there, given that all of the one `beside` it is."""
+        with self.in_use(), suppress(DamagedStore):
+            if self._holds(self.resolve(snapshot)):
+                differences = self.trees.walk(self.load(beside).root, self.load(snapshot).root)
+                return all(self.has_content(entry) for _, _, entry in differences if entry)
+        return False
+
+    def has_content(self, entry: Entry) -> bool:
+        return self.objects.has(entry.oid) and (entry.kind != PACK or self.pack_copies.path(entry.oid).exists())
 
     def _holds(self, snapshot: SnapshotId) -> bool:
         return is_snapshot_id(snapshot) and self.objects.has(bytes.fromhex(snapshot))
@@ -199,24 +247,25 @@ class Store:
     def prune(self, drop: Collection[str]) -> int:
         with self.in_use("Cannot prune the undo store", alone=True):
             before = self.size()
-            self._refs.drop(drop)
+            self.audit(again=True)  # a loose copy can be the reason to drop a packed one
+            self.refs.drop(drop)
+            self.sync()
             problems: list[str] = []
             roots = filter(self._holds, set(self._roots()))
             needed = prune.reachable(self.objects, roots, problems)
             if problems:  # what cannot be read may lead to anything
-                raise SnapshotError(f"{problems[0]} Nothing was pruned.", hint="Run `agent doctor` for the details.")
-            # The epoch changes first, so that other processes look again even if this one dies halfway.
-            with open(self._epoch_file, "r+b", buffering=0) as file:
-                file.write(os.urandom(8).hex().encode())
+                raise SnapshotError(f"{problems[0]} Nothing was pruned.", hint="`agent doctor` repairs the store.")
+            self.new_epoch()
             prune.sweep(self.objects, self.pack_copies, needed)
+            self.stand_ins.write({old: new for old, new in self.stand_ins.read().items() if self._holds(new)})
             self._forget_lost_folders()
             return max(0, before - self.size())
 
     def _roots(self) -> list[SnapshotId]:
         return [
-            *self._refs.below("refs").values(),
+            *self.refs.below("refs").values(),
             *leased(self.path / "leases"),
-            *intended_snapshots(self.path / "work"),
+            *intended_snapshots(self.path),
         ]
 
     def _forget_lost_folders(self) -> None:
@@ -228,6 +277,6 @@ class Store:
     def check(self) -> list[str]:
         try:
             with self.in_use():
-                return prune.check(self.objects, self.pack_copies, self._refs.below("refs").values())
+                return prune.check(self.objects, self.pack_copies, self.refs.below("refs").values())
         except SnapshotError as error:
             return [error.message]

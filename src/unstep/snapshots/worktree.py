@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unstep.core.errors import SnapshotError
@@ -14,30 +14,28 @@ from unstep.core.paths import PathSet, split
 from unstep.core.text import listed
 from unstep.snapshots.capture.capturer import Capturer
 from unstep.snapshots.capture.journal import Journal, open_journal
-from unstep.snapshots.capture.scope import CaptureScope, Limits, Progress
+from unstep.snapshots.capture.scope import NO_ROOM, TOO_LARGE, CaptureScope, Limits, Progress
 from unstep.snapshots.compare import Comparison
-from unstep.snapshots.errors import CaptureCancelled, explained
+from unstep.snapshots.errors import NO_SPACE, CaptureCancelled, explained
 from unstep.snapshots.git.paths import OUTSIDE, in_git, shown
 from unstep.snapshots.plan import Move, Plan, make_plan
-from unstep.snapshots.restore.intent import Intent, declare, find_abandoned
+from unstep.snapshots.restore.clearing import by_clearing
+from unstep.snapshots.restore.intent import Part
 from unstep.snapshots.restore.writer import Writer, clear_staged, differences
-from unstep.snapshots.storage.entries import alike
+from unstep.snapshots.storage.entries import Entry, alike, as_folder, is_uncovered
 from unstep.snapshots.store import SnapshotId, Store
 from unstep.system.locks import Lock
 
 _UNTOUCHED = "No files were changed."
-_UNFINISHED = "The restore is not finished; the next command goes on with it."
+_UNFINISHED = "The restore is not finished."
 
 
 @dataclass(frozen=True)
 class Recovered:
-    """A restore that was finished after a crash."""
+    """How far a restore got that had been cut off."""
 
-    memo: str
-    before: SnapshotId
     after: SnapshotId
-    found: SnapshotId  # the folder as the dead process and any later edits had left it
-    skipped: tuple[str, ...] = ()  # edited since, and left as they are
+    skipped: tuple[str, ...] = ()  # left as they are
 
 
 class Worktree:
@@ -58,9 +56,9 @@ class Worktree:
         self._state = store.path / "work" / key
         journal = open_journal() if watch and settings.journal and not only else Journal()
         self._capturer = Capturer(store.objects, store.pack_copies, scope, self._state, journal)
+        self._largest = total_size
         self._slot = os.urandom(4).hex()
         self._epoch = store.epoch
-        self._intents: dict[Path, Intent] = {}
 
     @property
     def method(self) -> str:
@@ -78,9 +76,6 @@ class Worktree:
             if not lock.acquire(cancel=cancel):
                 raise CaptureCancelled
             try:
-                if self._epoch != self.store.epoch:
-                    self._epoch = self.store.epoch
-                    self._capturer.after_pruning()
                 yield
             finally:
                 lock.release()
@@ -89,50 +84,90 @@ class Worktree:
         self,
         *,
         verify: bool = False,
+        sparing: bool = False,
         progress: Callable[[int, int], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> SnapshotId:
+        """If `sparing`, what the store's disk has no room for is uncovered, and no error."""
         with self._locked("Cannot take a snapshot", cancel=cancel):
-            return self._capture(verify, Progress(progress, cancel))
+            return self._capture(verify, Progress(progress, cancel), sparing=sparing)
 
     def _capture(
-        self, verify: bool = False, progress: Progress | None = None, paths: set[str] | None = None
+        self,
+        verify: bool = False,
+        progress: Progress | None = None,
+        paths: set[str] | None = None,
+        sparing: bool = True,
     ) -> SnapshotId:
-        snapshot = self._capturer.capture(verify, progress or Progress(None, None), paths)
+        progress = progress or Progress(None, None)
+        self.store.audit(progress, again=verify)
+        self._capturer.notice_removals(pruned=self._epoch != self.store.epoch)
+        self._epoch = self.store.epoch
+        snapshot = self._capturer.capture(verify, progress, paths, sparing=sparing)
         self.store.lease.hold(self._slot, snapshot)  # the stat cache in memory rests on it, pinned or not
         return self.store.hold(snapshot)
 
     def plan(
         self, current: SnapshotId, moves: Sequence[Move], on_conflict: OnConflict = "stop", busy: Collection[str] = ()
     ) -> Plan:
+        """A file that outgrew the budget is stored after all, if it stands in the way of an older version."""
+        plan = make_plan(self.store, current, moves, on_conflict, busy)
+        if not plan.uncovered:
+            return plan
+        with self._locked("Cannot work out the restore", _UNTOUCHED):
+            outgrown = {path: entry for path in plan.uncovered if (entry := self._outgrown(path, current, moves))}
+            if not outgrown or self._capture() != current:
+                return plan
+            self._capturer.admit(outgrown)
+            current = self._capture()
+            moves = [replace(move, source=self._filled_in(move.source, outgrown, current)) for move in moves]
         return make_plan(self.store, current, moves, on_conflict, busy)
 
-    def apply(self, plan: Plan, memo: str) -> SnapshotId:
+    def _find(self, snapshot: SnapshotId, path: str) -> Entry | None:
+        return self.store.trees.find(self.store.load(snapshot).root, path)
+
+    def _outgrown(self, path: str, current: SnapshotId, moves: Sequence[Move]) -> Entry | None:
+        now, wanted = self._find(current, path), (self._find(move.target, path) for move in moves)
+        fits = now and now.reason in (TOO_LARGE, NO_ROOM) and now.size <= self._largest and not in_git(path)
+        return now if fits and any(entry and not is_uncovered(entry) for entry in wanted) else None
+
+    def _filled_in(self, name: SnapshotId, gaps: dict[str, Entry], current: SnapshotId) -> SnapshotId:
+        """The snapshot, with today's content in place of those gaps that have not changed since."""
+        snapshot = self.store.load(name)
+        known = {path: self._find(current, path) for path, gap in gaps.items() if alike(self._find(name, path), gap)}
+        return self.store.save(snapshot._replace(root=self.store.trees.graft(snapshot.root, known)))
+
+    def apply(self, plan: Plan, part: Part) -> SnapshotId:
+        """`part` is the plan's, in a restore that has been declared."""
         if plan.conflicts:
             raise SnapshotError(f"Cannot restore: {listed(plan.conflicts)} changed since. {_UNTOUCHED}")
         with self._locked("Cannot restore", _UNTOUCHED), Lock(self.store.path / "mirror.lock"):
             paths = self._paths_to_look_at(plan)
             now, result = self._capture(paths=paths), plan.result
             if now != plan.current and plan.forced:
-                result = self.plan(now, [Move(plan.current, plan.result)], "force").result
+                result = make_plan(self.store, now, [Move(plan.current, plan.result)], "force").result
                 plan.current, plan.result = now, result
+                self.store.sync()
+                part.amend(before=now, result=result)
             elif now != plan.current:
-                again = self.plan(now, [Move(plan.current, plan.result)])
+                again = make_plan(self.store, now, [Move(plan.current, plan.result)], "stop")
                 if overtaken := again.conflicts + again.merged + again.uncovered:
                     raise SnapshotError(
                         f"{listed(overtaken)} changed while the restore was being prepared. {_UNTOUCHED}",
                         hint="Try again.",
                     )
                 result = again.result
-            intent = declare(self._state, self.store.objects.scratch, plan.current, plan.result, memo)
             displaced: dict[str, bytes] = {}
-            left = self._write(intent, now, result, begun=False, displaced=displaced if plan.forced else None)
-            plan.current = self.store.with_files(plan.current, displaced) if displaced else plan.current
+            left = self._write(part, now, result, displaced if plan.forced else None)
+            if displaced:
+                plan.current = self.store.with_files(plan.current, displaced)
+                self.store.sync()
+                part.amend(before=plan.current)
             if any(map(in_git, left)):
                 # Editors run `git status` when files change, which rewrites the index and means nothing.
                 files = tuple(path for path in left if not in_git(path))
-                again = self.plan(latest := self._capture(), [Move(now, result, skip=files)], "skip")
-                left = (*files, *again.skipped, *self._write(intent, latest, again.result, begun=True))
+                again = make_plan(self.store, latest := self._capture(), [Move(now, result, skip=files)], "skip")
+                left = (*files, *again.skipped, *self._write(part, latest, again.result))
             plan.skipped += left
             return self._outcome(plan.result, paths)
 
@@ -147,31 +182,29 @@ class Worktree:
         return {path for path in paths if split(path)[0] not in paths}
 
     def _write(
-        self,
-        intent: Intent,
-        now: SnapshotId,
-        result: SnapshotId,
-        *,
-        begun: bool,
-        displaced: dict[str, bytes] | None = None,
+        self, part: Part, now: SnapshotId, result: SnapshotId, displaced: dict[str, bytes] | None = None
     ) -> tuple[str, ...]:
-        try:
-            old, new = self.store.load(now), self.store.load(result)
-            self.root.mkdir(parents=True, exist_ok=True)
-            if self.store.trees.child(new.root, OUTSIDE):
-                os.makedirs(new.outside, exist_ok=True)
+        trees, old, new = self.store.trees, self.store.load(now), self.store.load(result)
+        self.root.mkdir(parents=True, exist_ok=True)
+        if trees.child(new.root, OUTSIDE):
+            os.makedirs(new.outside, exist_ok=True)
+
+        def write(source: Entry, target: Entry) -> list[str]:
             with self._capturer.walker(new.outside) as walker:
-                writer = Writer(self.store.trees, walker, old.root, new.root, intent.note_overwrite, displaced)
+                writer = Writer(trees, walker, source, target, lambda path: part.amend(torn=path), displaced)
                 writer.stage()
-                begun = True
+                part.begun = True
                 with explained("Cannot restore", _UNFINISHED):
-                    left = writer.commit()
-        except BaseException:
-            self._intents.pop(intent.path, None)
-            (intent.release if begun else intent.remove)()
-            raise
-        self._intents[intent.path] = intent
-        return tuple(map(shown, left))
+                    return writer.commit()
+
+        try:
+            return tuple(map(shown, write(old.root, new.root)))
+        except OSError as error:
+            if error.errno not in NO_SPACE or not (way := by_clearing(trees, self.root, old.root, new.root)):
+                raise
+        part.amend(cleared=True)
+        with explained("Cannot restore", _UNFINISHED):
+            return tuple(map(shown, dict.fromkeys(write(old.root, way[0]) + write(*way))))
 
     def _outcome(self, result: SnapshotId, paths: set[str] | None = None) -> SnapshotId:
         """The folder as it is now, unless someone else changed it meanwhile: that is not the restore's doing."""
@@ -182,48 +215,49 @@ class Worktree:
         comparison = Comparison(self.store.trees, self.store.load(result), self.store.load(after))
         return after if comparison.is_only_relinked() else self.store.hold(result)
 
-    def settle(self) -> None:
-        with explained("Cannot write to the undo store"):
-            while self._intents:
-                self._intents.popitem()[1].remove()
-
-    def recover(self) -> Recovered | None:
-        if not any(self._state.glob("restore-*.json")):
-            return None
+    def finish(self, part: Part) -> Recovered:
+        """Go on with a restore that was cut off. What has been edited since is merged, or left as it is."""
         with self._locked("Cannot finish an interrupted restore"), Lock(self.store.path / "mirror.lock"):
-            if (intent := find_abandoned(self._state)) is None:
-                return None
-            try:
-                found, plan = self._plan_the_rest(intent)
-            except BaseException:
-                intent.release()
-                raise
-            skipped = plan.skipped + self._write(intent, found, plan.result, begun=True)
-            return Recovered(intent.memo, self.store.hold(intent.before), self._outcome(intent.result), found, skipped)
+            plan = self._plan_the_rest(part)
+            self.store.sync()
+            part.amend(found=plan.current)
+            skipped = plan.skipped + plan.uncovered + self._write(part, plan.current, plan.result)
+            return Recovered(self._outcome(part.result), skipped)
 
-    def _plan_the_rest(self, intent: Intent) -> tuple[SnapshotId, Plan]:
-        trees, result = self.store.trees, self.store.load(intent.result)
-        intended = differences(trees, self.store.load(intent.before).root, result.root)
+    def abandon(self, part: Part) -> Recovered:
+        """Take stock of a restore that cannot go on."""
+        with self._locked("Cannot finish an interrupted restore"):
+            trees, result = self.store.trees, self.store.load(part.result)
+            intended = differences(trees, self.store.load(part.before).root, result.root)
+            found = self.store.load(self._capture(verify=True)).root
+            left = {path: now for path, _, new in intended if not alike(now := trees.find(found, path), new)}
+            after = self.store.save(result._replace(root=trees.graft(result.root, left)))
+            return Recovered(after, tuple(shown(path) for path in left if not path or split(path)[0] not in left))
+
+    def _plan_the_rest(self, part: Part) -> Plan:
+        trees, result = self.store.trees, self.store.load(part.result)
+        intended = differences(trees, self.store.load(part.before).root, result.root)
         with self._capturer.walker(result.outside) as walker:
             clear_staged(walker, intended)
         found = self._capture(verify=True)
-        mend = [Move(found, intent.result, only=(intent.torn,))] if intent.torn else []
-        plan = self.plan(found, [*mend, Move(intent.before, intent.result)], "skip")
+        replaced = (path for path, old, new in intended if part.cleared and old and new and not as_folder(old))
+        torn = (*filter(None, [part.torn]), *(path for path in replaced if not self._find(found, path)))
+        mend = [Move(found, part.result, only=torn)] if torn else []
+        plan = make_plan(self.store, found, [*mend, Move(part.before, part.result)], "skip")
         # The names of one file are replaced one by one, so the crash may have parted them.
         rest = self.store.load(plan.result)
         rejoined = {
             path: new for path, _, new in intended if new and new.link and alike(trees.find(rest.root, path), new)
         }
         plan.result = self.store.save(rest._replace(root=trees.graft(rest.root, rejoined)))
-        return found, plan
+        return plan
 
     def close(self) -> None:
         with suppress(SnapshotError):
             if self._state.exists():
                 with self._locked("Cannot save the stat cache"):
+                    self.store.objects.inventory.save()
                     self._capturer.save()
                     self.store.lease.release(self._slot)
         self._capturer.journal.close()
         self._capturer.journal = Journal()
-        while self._intents:
-            self._intents.popitem()[1].release()

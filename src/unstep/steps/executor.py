@@ -264,6 +264,8 @@ class Executor:
             permit.policy, record=record, overseer=self.gate.overseer(proposal, permit, note_lasting)
         )
         self._begin(run, spans, permit.irreversible)
+        if run.writes and spans:
+            await self._recorder.secure(run.number)
         step = StepContext(run.number, proposal.workspace, self.gate.confine(policy), stream)
         if isinstance(proposal.effect, Runs) and not policy.approved:
             self._name_weak_sandbox()

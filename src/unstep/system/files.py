@@ -9,6 +9,7 @@ from pathlib import Path
 
 from unstep.core.errors import UnstepError
 from unstep.system.folders import make_private
+from unstep.system.syncing import sync_file, sync_paths
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -19,10 +20,11 @@ def write_atomically(path: Path, data: bytes) -> None:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(descriptor)
+            sync_file(descriptor)
         if target.exists():
             shutil.copymode(target, partial)
         os.replace(partial, target)
+        sync_paths([target.parent])
     finally:
         Path(partial).unlink(missing_ok=True)
 

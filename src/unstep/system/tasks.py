@@ -63,8 +63,8 @@ class Background:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def stop(self, grace: float = 0.0) -> None:
-        if self._tasks and grace:
+    async def stop(self, grace: float | None = 0.0) -> None:
+        if self._tasks and grace != 0:
             await asyncio.wait(self._tasks, timeout=grace)
         for task in self._tasks:
             task.cancel()

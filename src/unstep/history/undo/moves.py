@@ -1,20 +1,23 @@
 """Turns "these steps should be undone, and those not" into moves between snapshots."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from unstep.core.paths import is_within
+from unstep.core.paths import PathSet, is_within, tidy
 from unstep.history.snapshotter import PROJECT, STAGE
-from unstep.sessions.entries import Place, Span, UndoState
+from unstep.sessions.entries import Place, RestoreEntry, Span, UndoState
 from unstep.sessions.timeline import StepRecord, Timeline
-from unstep.snapshots.git.paths import PUSHED
+from unstep.snapshots.git.paths import OUTSIDE, PUSHED
+
+_REPOSITORY = re.compile(r"(?:.*?/)??\.git(?=/|$)").match
 
 
 def _local(place: Place, paths: Collection[str]) -> tuple[str, ...]:
     if place.kind != "outside":
-        return tuple(path for path in paths if not Path(path).is_absolute())
+        return (*(path for path in paths if not Path(path).is_absolute()), *[OUTSIDE] * (".git" in paths))
     inside = [Path(path) for path in paths if Path(path).is_relative_to(place.root)]
     return tuple(path.relative_to(place.root).as_posix() for path in inside)
 
@@ -25,25 +28,43 @@ def _narrowed(
     """Each with its place in the log."""
     pushed = (PUSHED,) if step.irreversible else ()
     for part in step.parts:
+        place = part.id if part.type == "job_wrote" else step.entry_id  # a lost end is logged again much later
         for span in part.spans:
             if only is None and not skip and not pushed:
-                yield part.id, span
+                yield place, span
             elif (chosen := span.only if only is None else _local(span.place, only)) or only is None:
                 skipped = (*span.skip, *_local(span.place, skip), *pushed)
-                yield part.id, span.model_copy(update={"only": chosen, "skip": skipped})
-
-
-def moves_back(step: StepRecord, only: Collection[str]) -> list[Span]:
-    return [span.reversed() for _, span in _narrowed(step, only=only)][::-1]
+                yield place, span.model_copy(update={"only": chosen, "skip": skipped})
 
 
 def _to_take_back(step: StepRecord, old: UndoState, new: UndoState) -> Iterator[tuple[int, Span]]:
     """The parts of the step that are undone under `new` and were not under `old`."""
     if old.whole:
-        return iter(())
+        return _narrowed(step, only=set(old.skipped) - set(new.skipped) if new.whole else ())
     if new.whole:
         return _narrowed(step, skip=old.paths)
     return _narrowed(step, only=set(new.paths) - set(old.paths), skip=old.paths)
+
+
+def noting_skipped(timeline: Timeline, restore: RestoreEntry) -> dict[int, UndoState]:
+    """The states that a restore leaves its steps in, so that the paths which it had to skip can be tried again."""
+    noted = dict(restore.reversals)
+    for number, state in restore.reversals.items():
+        if restore.skipped and (step := timeline.steps.get(number)):
+            own = PathSet(step.changed)
+            left = {path for path in restore.skipped if own.holds(tidy(path)) or own.is_below(tidy(path))}
+            # A repository's state is one whole.
+            left |= {found[0] for path in restore.skipped if step.touched.git and (found := _REPOSITORY(path))}
+            if state.whole:
+                noted[number] = UndoState(whole=True, skipped=tuple(sorted({*state.skipped, *left})))
+            elif restore.kind == "undo":
+                done = (path for path in state.paths if not any(is_within(each, [path]) for each in left))
+                noted[number] = UndoState(paths=tuple(done))
+    return noted
+
+
+def only_these(spans: Iterable[Span], paths: Collection[str]) -> list[Span]:
+    return [span.model_copy(update={"only": only}) for span in spans if (only := _local(span.place, paths))]
 
 
 def moves_to(timeline: Timeline, wanted: Mapping[int, UndoState]) -> list[Span]:

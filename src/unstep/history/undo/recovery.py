@@ -23,9 +23,11 @@ class Recovery:
 
     async def run(self) -> RestoreEntry | None:
         """The caller holds the lock. Returns the restore that it finished, if that was this session's."""
+        self.recorder.reserve.release_if_needed()
         finished = await self.restorer.recover()
         folder = self.log.path.parent
-        for session in unfinished_sessions(folder):
+        damaged = [self.log.id] * bool(self.log.timeline.open_steps)  # its process may have ended it, in a lost line
+        for session in dict.fromkeys(unfinished_sessions(folder) + damaged):
             lock = SessionLock(folder, session)
             if session == self.log.id and self.recorder.owns:
                 await self.recorder.close_abandoned_steps()
@@ -33,7 +35,7 @@ class Recovery:
                 closed = False
                 try:
                     log = self.log if session == self.log.id else SessionFile(folder, session)
-                    closed = await self.recorder.for_session(log).close_abandoned_steps()
+                    closed = await self.recorder.for_session(log).close_abandoned_steps(crashed=True)
                 finally:
                     lock.release(finished=closed)
             elif session == self.log.id:  # it is running in another process

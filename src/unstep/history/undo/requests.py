@@ -13,7 +13,7 @@ from unstep.core.paths import is_within
 from unstep.core.text import counted, first_line, listed
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT
-from unstep.history.undo.moves import moves_back, moves_to
+from unstep.history.undo.moves import moves_to, only_these
 from unstep.history.undo.restorer import NOW
 from unstep.sessions.entries import (
     ChangedPaths,
@@ -117,11 +117,8 @@ class Requests:
 
     def _undo_step(self, number: int | None, paths: Sequence[str]) -> RestoreRequest:
         step = self._newest_undoable() if number is None else self.step(number)
-        if step.undone and step.reversal.skipped and not paths:
-            moves = moves_back(step, step.reversal.skipped)
-            return RestoreRequest(
-                "undo", "undo", f"the rest of {step.name}", moves, {step.number: UndoState(whole=True)}
-            )
+        if step.undone and step.reversal.skipped:
+            return self._undo_the_rest(step, paths)
         if step.undone:
             raise NothingToDo(f"Step {step.number} is already undone.")
         if step.outcome is None:
@@ -148,6 +145,15 @@ class Requests:
             crossed=self._crossed(step.entry_id) if number is None else [*map(self.step, reversals)],
             local_only=bool(step.irreversible),
         )
+
+    def _undo_the_rest(self, step: StepRecord, paths: Sequence[str]) -> RestoreRequest:
+        skipped = step.reversal.skipped
+        left = tuple(path for path in skipped if paths and not is_within(path, paths))
+        if left == skipped:
+            raise NothingToDo(f"Step {step.number} is already undone, except for {listed(skipped)}.")
+        reversals = {step.number: UndoState(whole=True, skipped=left)}
+        moves = moves_to(self._timeline, reversals)
+        return RestoreRequest("undo", "undo", f"the rest of {step.name}", moves, reversals)
 
     def _incidental_after(self, step: StepRecord) -> list[StepRecord]:
         """The steps up to the next real change that only wrote caches. A job's log stays with its job."""
@@ -186,7 +192,7 @@ class Requests:
 
     def redo(self) -> RestoreRequest:
         if not self._timeline.redoable:
-            raise NothingToDo("Nothing to redo.")
+            return self._redo_the_rest()
         last = self._timeline.redoable[-1]
         if isinstance(last, SummaryEntry):
             said = "The messages that it stood for are back."
@@ -195,6 +201,15 @@ class Requests:
             steps = listed([step.name for step in self._timeline.steps.values() if step.number in last.reversals])
             return self._reverse(last, RestoreRequest("redo", "redo", last.subject or steps))
         return self._reverse(last, RestoreRequest("redo", "reverse", f"the {last.action}"))
+
+    def _redo_the_rest(self) -> RestoreRequest:
+        last = self._timeline.restores[-1] if self._timeline.restores else None
+        earlier = last and last.kind == "redo" and last.skipped and self._log.entries.get(last.reverses or -1)
+        if not (last and isinstance(earlier, RestoreEntry)):
+            raise NothingToDo("Nothing to redo.")
+        moves = only_these((span.reversed() for span in earlier.spans), last.skipped)
+        subject = f"the rest of {earlier.subject}"
+        return RestoreRequest("redo", "redo", subject, moves, dict(last.reversals), reverses=earlier.id)
 
     def turns_left_by_redo(self) -> int:
         self._log.refresh()

@@ -1,13 +1,11 @@
 """Carries out moves on one or more places as a whole: all of them happen, even across a crash, or none does."""
 
 import asyncio
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from unstep.core.changes import FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import SnapshotError
@@ -19,11 +17,15 @@ from unstep.core.text import listed
 from unstep.history.other_sessions import Claims
 from unstep.history.project import Project
 from unstep.history.snapshotter import Snapshotter, combined, full_name, named_in_full
+from unstep.history.undo import version_1
+from unstep.history.undo.moves import noting_skipped
 from unstep.sessions.entries import Place, RestoreEntry, Span
 from unstep.sessions.file import SessionFile
 from unstep.snapshots.plan import Move, Plan
+from unstep.snapshots.restore import intent as records
+from unstep.snapshots.restore.intent import Intent, Part, UnreadableIntent
 from unstep.snapshots.store import Store
-from unstep.system.files import write_atomically
+from unstep.snapshots.worktree import Recovered
 from unstep.system.locks import Lock
 from unstep.system.processes import writers
 from unstep.system.tasks import uninterrupted
@@ -87,13 +89,12 @@ class RestorePlan:
                 yield diff.model_copy(update={"path": full_name(part.place, diff.path)})
 
 
-class PendingRestore(Frozen):
-    """On disk from before a restore's first write until the restore is in the log."""
+class _Memo(Frozen):
+    """What the record of a restore holds for its sake: where it writes, and what to log once it has."""
 
-    version: Literal[1] = 1
     session: str
     entry: RestoreEntry | None
-    moves: tuple[Span, ...]
+    places: tuple[Place, ...]
 
 
 def _joined(store: Store, moves: Sequence[Span]) -> list[Move]:
@@ -114,7 +115,6 @@ class Restorer:
 
     def __init__(self, project: Project, log: SessionFile, snapshotter: Snapshotter, emit: Emit) -> None:
         self._project, self._log, self._snapshotter, self._emit = project, log, snapshotter, emit
-        self._intent = self._project.folder / "restore.json"
         self._lock = Lock(self._project.folder / "restore.lock")
 
     async def plan(self, moves: Sequence[Span], on_conflict: OnConflict) -> RestorePlan:
@@ -132,7 +132,7 @@ class Restorer:
                 continue
             if place.kind == "project":
                 self._project.root.mkdir(parents=True, exist_ok=True)  # a step may have removed even that
-            current = await self._snapshotter.capture(place)
+            current = await self._snapshotter.capture(place, sparing=True)
             here = [move for move in moves if move.place == place]
             parts.append(await asyncio.to_thread(self._plan_part, place, current, here, on_conflict))
         return RestorePlan(tuple(parts))
@@ -157,88 +157,116 @@ class Restorer:
         await uninterrupted(self._apply(plan, entry))
 
     async def _apply(self, plan: RestorePlan, entry: RestoreEntry | None) -> None:
-        if entry:
-            entry = entry.model_copy(update={"token": os.urandom(6).hex()})
-        moves = tuple(move for part in plan.parts for move in part.moves)
-        intent = PendingRestore(session=self._log.id, entry=entry, moves=moves)
+        report = plan.report()
+        known = {"token": os.urandom(6).hex(), "skipped": report.skipped + report.uncovered}
+        places = tuple(part.place for part in plan.parts)
+        memo = _Memo(session=self._log.id, entry=entry and entry.model_copy(update=known), places=places)
+        ends = [{"before": part.plan.current, "result": part.plan.result} for part in plan.parts]
         await asyncio.to_thread(self._lock.acquire)
         try:
-            self._declare(intent)
-            spans = [await asyncio.to_thread(self._write, part) for part in plan.parts]
-            self._conclude(intent, spans)
+            intent = await asyncio.to_thread(self._declare, memo, ends)
+            try:
+                outcomes = await asyncio.to_thread(self._write, plan, intent)
+            except SnapshotError:
+                if not any(part.begun for part in intent.parts):
+                    await asyncio.to_thread(intent.withdraw)
+                    raise
+                outcomes = await self._finish(memo, intent)
+                for part, outcome in zip(plan.parts, outcomes, strict=True):
+                    part.plan.skipped += outcome.skipped
+            await self._conclude(memo, intent, outcomes)
         finally:
             self._lock.release()
 
-    def _declare(self, intent: PendingRestore) -> None:
+    def _declare(self, memo: _Memo, ends: list[dict[str, str]]) -> Intent:
+        self._project.store.sync_later(*self._log.files)  # the entry goes below what is there
+        return self._project.store.declare(memo.model_dump(), ends)
+
+    def _write(self, plan: RestorePlan, intent: Intent) -> list[Recovered]:
+        return [
+            Recovered(self._snapshotter.worktree(each.place).apply(each.plan, part), each.plan.skipped)
+            for each, part in zip(plan.parts, intent.parts, strict=True)
+        ]
+
+    async def _finish(self, memo: _Memo, intent: Intent) -> list[Recovered]:
+        return [await self._finish_part(*pair) for pair in zip(memo.places, intent.parts, strict=True)]
+
+    async def _finish_part(self, place: Place, part: Part) -> Recovered:
+        """What cannot be written now is left to be tried again, so that it holds up no other command."""
+        worktree, store = self._snapshotter.worktree(place), self._project.store
+        if not (store.has(part.before) and store.has(part.result)):
+            self._emit(Noticed(text="A restore was cut off, and the store has lost its snapshots.", level="warning"))
+            return Recovered(part.before)
         try:
-            write_atomically(self._intent, json.dumps(intent.model_dump()).encode())
-        except OSError as error:
-            raise SnapshotError(
-                f"Cannot write to {self._project.folder}: {error.strerror}. Nothing changed.",
-                hint="Free some space there, and try again.",
-            ) from error
+            return await asyncio.to_thread(worktree.finish, part)
+        except SnapshotError as error:
+            self._emit(Noticed(text=str(error), level="warning"))
+            return await asyncio.to_thread(worktree.abandon, part)
 
-    def _write(self, part: PlacePlan) -> Span:
-        after = self._snapshotter.worktree(part.place).apply(part.plan, self._log.id)
-        return Span(place=part.place, before=part.plan.current, after=after)
+    async def _conclude(self, memo: _Memo, intent: Intent, outcomes: list[Recovered]) -> None:
+        store, results = self._project.store, list(zip(memo.places, intent.parts, outcomes, strict=True))
+        for found in filter(None, (part.found for part in intent.parts)):
+            store.pin(memo.session, f"found-{found}", found)
+        if entry := memo.entry:
+            spans = [Span(place=place, before=part.before, after=got.after) for place, part, got in results]
+            spans = [span for span in spans if span.before != span.after]
+            for index, span in enumerate(spans):
+                store.pin(memo.session, f"restore-{entry.token}-{index}", span.before)
+                store.pin(memo.session, f"restore-{entry.token}-{index}-after", span.after)
+            await asyncio.to_thread(store.sync)  # once it is logged, recovery goes no further
+            skipped = {*entry.skipped, *(full_name(place, path) for place, _, got in results for path in got.skipped)}
+            entry = entry.model_copy(update={"spans": tuple(spans), "skipped": tuple(sorted(skipped))})
+            log = self._log_of(memo.session)
+            log.append(entry.model_copy(update={"reversals": noting_skipped(log.timeline, entry)}))
+            Claims(self._project.folder).add(spans, began=time.time())
+            await asyncio.to_thread(store.sync, *log.files)
+        await asyncio.to_thread(intent.remove if entry else intent.withdraw)
 
-    def _conclude(self, intent: PendingRestore, spans: list[Span]) -> None:
-        if intent.entry:
-            self._record(intent.session, intent.entry, tuple(span for span in spans if span.before != span.after))
-        for span in spans:
-            self._snapshotter.worktree(span.place).settle()
-        self._intent.unlink()
-
-    def _record(self, session: str, entry: RestoreEntry, spans: tuple[Span, ...]) -> None:
+    def _log_of(self, session: str) -> SessionFile:
         log = self._log if self._log.id == session else SessionFile(self._project.sessions_folder, session)
         log.refresh()
-        if any(restore.token == entry.token for restore in log.timeline.restores):
-            return
-        for index, span in enumerate(spans):
-            self._project.store.pin(session, f"restore-{entry.token}-{index}", span.before)
-            self._project.store.pin(session, f"restore-{entry.token}-{index}-after", span.after)
-        log.append(entry.model_copy(update={"spans": spans}))
-        Claims(self._project.folder).add(spans, began=time.time())
+        return log
 
     async def recover(self) -> RestoreEntry | None:
         """Finish a restore whose process died, or which an error stopped halfway. Returns it if it is ours."""
-        return await uninterrupted(self._recover()) if self._intent.exists() else None
+        files = self._project.store_folder / records.NAME, self._project.folder / version_1.NAME
+        return await uninterrupted(self._recover()) if any(map(os.path.exists, files)) else None
 
     async def _recover(self) -> RestoreEntry | None:
         await asyncio.to_thread(self._lock.acquire)  # its process may be alive, and about to finish
         try:
-            return await self._finish(intent) if (intent := self._declared()) else None
+            await self._upgrade()
+            if (found := self._declared()) is None:
+                return None
+            memo, intent = found
+            restores = self._log_of(memo.session).timeline.restores
+            if memo.entry and any(restore.token == memo.entry.token for restore in restores):
+                intent.remove()
+                return None
+            outcomes = await self._finish(memo, intent)
+            await self._conclude(memo, intent, outcomes)
         finally:
             self._lock.release()
-
-    def _declared(self) -> PendingRestore | None:
-        try:
-            return PendingRestore.model_validate(json.loads(self._intent.read_text()))
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError) as error:
-            raise SnapshotError(
-                f"An earlier restore was cut off, and its record {self._intent} cannot be read.",
-                hint="If a newer Unstep wrote it, use that. Otherwise delete it, and run the undo again.",
-            ) from error
-
-    async def _finish(self, intent: PendingRestore) -> RestoreEntry | None:
-        spans = []
-        skipped: list[str] = []
-        for place in dict.fromkeys(move.place for move in intent.moves):
-            if recovered := await asyncio.to_thread(self._snapshotter.worktree(place).recover):
-                self._project.store.pin(intent.session, f"found-{recovered.found}", recovered.found)
-                skipped += recovered.skipped
-                spans.append(Span(place=place, before=recovered.before, after=recovered.after))
-        if not spans:  # it never wrote, or it was done and logged
-            self._intent.unlink()
-            return None
-        # A place with no intent of its own was not reached, or is done already, so that its moves change nothing.
-        begun = {span.place for span in spans}
-        rest = await self.plan([move for move in intent.moves if move.place not in begun], "skip")
-        spans += [await asyncio.to_thread(self._write, part) for part in rest.parts]
-        self._conclude(intent, spans)
-        action = intent.entry.action if intent.entry else "apply staged changes"
-        left = f" Edited since, and left as they are: {listed(skipped)}." if skipped else ""
+        action = memo.entry.action if memo.entry else "apply staged changes"
+        skipped = [path for outcome in outcomes for path in outcome.skipped]
+        left = f" Edited since or not writable, and left as they are: {listed(skipped)}." if skipped else ""
         self._emit(Noticed(text=f"Finished a restore that was cut off: {action}.{left}"))
-        return intent.entry if intent.session == self._log.id else None
+        return memo.entry if memo.session == self._log.id else None
+
+    def _declared(self) -> tuple[_Memo, Intent] | None:
+        folder = self._project.store.path
+        try:
+            intent = Intent.find(folder)
+            return (_Memo.model_validate(intent.memo), intent) if intent else None
+        except (UnreadableIntent, ValueError):
+            (folder / records.NAME).unlink()
+            self._emit(Noticed(text="A restore was cut off, and left no usable record. Run it again.", level="warning"))
+            return None
+
+    async def _upgrade(self) -> None:
+        """Turn the records that the first release left into one."""
+        if pending := version_1.read(self._project, self._snapshotter):
+            rest = await self.plan(pending.unreached, "skip")
+            ends = pending.begun | {p.place: {"before": p.plan.current, "result": p.plan.result} for p in rest.parts}
+            self._declare(_Memo(session=pending.session, entry=pending.entry, places=tuple(ends)), [*ends.values()])
+        version_1.remove(self._project)

@@ -63,9 +63,12 @@ def _store(groups: Iterator[FileGroup], batch: Batch) -> Iterator[StoredGroup]:
             yield location, files
 
 
-def _work(store: Path, groups: Iterator[FileGroup]) -> list[StoredGroup]:
-    with Objects(store).batch() as batch:
-        return list(_store(groups, batch))
+def _work(store: Path, groups: Iterator[FileGroup]) -> tuple[list[StoredGroup], dict[str, int]]:
+    objects = Objects(store)
+    with objects.batch() as batch:
+        stored = list(_store(groups, batch))
+    objects.scratch.unsynced.sync()
+    return stored, objects.inventory.stamps
 
 
 def store_ordinary_files(
@@ -90,7 +93,8 @@ def store_ordinary_files(
     with WorkerPool(workers, partial(_work, objects.folder.parent), groups, objects.scratch) as pool:
         for stored in _store(pool.own_share(), batch):
             take(*stored)
-        for result in pool.results(progress):
+        for result, stamps in pool.results(progress):
+            objects.inventory.adopt(stamps)
             for stored in result:
                 take(*stored)
     batch.notice_packs()

@@ -1,6 +1,7 @@
 """The stat cache on disk, so that a later start reads no unchanged file. It can be deleted at any time."""
 
 import marshal
+import os
 import sys
 import zlib
 from pathlib import Path
@@ -10,7 +11,7 @@ from unstep.snapshots.storage.entries import PACK, Entry
 from unstep.snapshots.storage.layout import Shards
 from unstep.snapshots.storage.objects import Objects
 
-_VERSION = 2
+_VERSION = 3
 _PLAIN = (
     *("files", "linked", "stamp", "listed", "left_out", "charged", "charged_files"),
     *("own_size", "own_gaps", "count", "size", "charged_size"),
@@ -36,7 +37,9 @@ def save(objects: Objects, path: Path, conditions: str, tree: Tree, snapshot: st
         )
         for folder in folders
     ]
-    body = marshal.dumps((snapshot, _pack_names(objects), tree.outside, tree.linked, rows))
+    objects.inventory.save()
+    objects.scratch.unsynced.sync()  # the cache must not outlive what it rests on
+    body = marshal.dumps((snapshot, objects.inventory.losses, tree.outside, tree.linked, rows))
     objects.scratch.publish(path, _heading(conditions) + zlib.crc32(body).to_bytes(4) + body)
 
 
@@ -50,7 +53,7 @@ def load(objects: Objects, path: Path, conditions: str) -> tuple[Tree, str] | No
     body = data[len(heading) + 4 :]
     if data[: len(heading) + 4] != heading + zlib.crc32(body).to_bytes(4):
         return None
-    snapshot, packs, outside, linked, rows = marshal.loads(body)
+    snapshot, losses, outside, linked, rows = marshal.loads(body)
     folders: list[Folder] = []
     for parent, name, attributes, entry, shards, plain in rows:
         folder = Folder(None if parent is None else folders[parent], name)
@@ -62,24 +65,20 @@ def load(objects: Objects, path: Path, conditions: str) -> tuple[Tree, str] | No
             folder.parent.folders[name] = folder
         folders.append(folder)
     tree = Tree(folders[0], outside, linked)
-    if objects.has(bytes.fromhex(snapshot)) and packs <= _pack_names(objects):
+    if objects.has(bytes.fromhex(snapshot)) and losses == objects.inventory.losses:
         return tree, snapshot
     salvage(tree, objects)
     return tree, ""
 
 
-def _pack_names(objects: Objects) -> set[str]:
-    return {pack.path.name for pack in objects.packs()}
-
-
 def salvage(tree: Tree, objects: Objects) -> None:
     """After pruning or damage, keep the files whose content is still in the store."""
-    packs = objects.packs()
+    packs, kept = objects.packs(), set(os.listdir(objects.folder.parent / "kept"))
     tree.root.mark_unstored()
     for folder in tree.root.everything():
         for name, file in folder.files.items():
             if len(file) > STAMP_SIZE and not is_left_out(file):
                 entry = entry_of(file)
                 stored = any(entry.oid in pack for pack in packs) or objects.is_loose(entry.oid)
-                if not stored or entry.kind == PACK:
+                if not stored or (entry.kind == PACK and entry.oid.hex() not in kept):
                     folder.files[name] = file[:STAMP_SIZE]

@@ -1,11 +1,12 @@
 """One folder's captures, and what is carried from each to the next. The caller holds the locks."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from unstep.snapshots.capture import cache, kernel
+from unstep.snapshots.capture import cache, kernel, room
 from unstep.snapshots.capture.budget import Budget
 from unstep.snapshots.capture.folder import Folder, Tree
 from unstep.snapshots.capture.journal import DirtyPaths, Journal
@@ -13,7 +14,7 @@ from unstep.snapshots.capture.prescan import unchanged_folders
 from unstep.snapshots.capture.scan import Scan
 from unstep.snapshots.capture.scope import CaptureScope, Progress
 from unstep.snapshots.capture.tree_writer import TreeWriter
-from unstep.snapshots.errors import CaptureCancelled
+from unstep.snapshots.errors import NO_SPACE, CaptureCancelled
 from unstep.snapshots.git.paths import OUTSIDE, outside_git_folder
 from unstep.snapshots.storage.objects import Objects
 from unstep.snapshots.storage.pack_copies import PackCopies
@@ -36,6 +37,7 @@ class Capturer:
         self._tree: Tree | None = None
         self._snapshot = ""  # that of the tree in memory, once it is stored
         self._unsaved = False
+        self._losses = ""  # as the inventory had them when the tree was last checked
         self._surroundings: object = None
         self._mounts = kernel.Mounts(b"")
         self._mapped: set[str] = set()
@@ -47,24 +49,38 @@ class Capturer:
     def walker(self, outside: str) -> SafeWalker:
         return SafeWalker(self._scope.root, outside, self._state / "loans")
 
-    def after_pruning(self) -> None:
-        if self._tree and not (self._snapshot and self._objects.has(bytes.fromhex(self._snapshot))):
+    def notice_removals(self, *, pruned: bool) -> None:
+        """The stat cache must not stand for content that the store no longer has."""
+        lost, self._losses = self._losses != self._objects.inventory.losses, self._objects.inventory.losses
+        if self._tree and (lost or (pruned and not self._objects.has(bytes.fromhex(self._snapshot or "00" * 20)))):
             cache.salvage(self._tree, self._objects)
             self._snapshot = ""
 
-    def capture(self, verify: bool, progress: Progress, paths: set[str] | None = None) -> str:
-        """With `paths` and no journal, only those are looked at, and the rest is taken to be as it was."""
+    def admit(self, paths: Iterable[str]) -> None:
+        """Have the next capture store these files, though they are over the budget."""
+        if self._tree:
+            for path in paths:
+                self._tree.admit(path)
+
+    def capture(self, verify: bool, progress: Progress, paths: set[str] | None = None, *, sparing: bool = False) -> str:
+        """With `paths` and no journal, only those are looked at, and the rest is taken to be as it was.
+
+        If `sparing`, what the store's disk has no room for is uncovered, and no error.
+        """
         dirty = self.journal.take() if paths is None or self.journal.watches else DirtyPaths(paths=paths, mappings=True)
         first = self._tree is None
         dirty.everything |= verify or first
         # Until the scan has been weighed against the budget, the tree is not one to come back to.
         tree, self._tree = self._tree or self._load(), None
+        if (verify or first) and tree.root.entry and tree.root.entry.gaps:
+            for path in list(room.fitting_again(tree, self._state)):
+                tree.admit(path)
         self._notice_surroundings(tree, dirty)
         with self.walker(tree.outside) as walker:
             newcomers = self._scan(tree, dirty, walker, progress)
             if tree.root.entry is None or not self._snapshot:
                 self._snapshot, self._unsaved = "", True
-                self._write_tree(tree, walker, progress)
+                (self._write_what_fits if sparing else self._write_tree)(tree, walker, progress)
         self._tree = tree
         if first and newcomers >= _WORTH_SAVING:
             self.save()
@@ -73,6 +89,8 @@ class Capturer:
 
     def save(self) -> None:
         if self._tree and self._snapshot and self._unsaved and not self._scope.only:
+            if self._losses != self._objects.inventory.losses:
+                return
             with suppress(OSError):  # it is only a cache
                 cache.save(self._objects, self._state / "cache", self._conditions, self._tree, self._snapshot)
                 self._unsaved = False
@@ -123,6 +141,17 @@ class Capturer:
             return set()
         locate = partial(self._scope.locate, outside=tree.outside)
         return unchanged_folders(tree.root, locate, self._objects.scratch, progress)
+
+    def _write_what_fits(self, tree: Tree, walker: SafeWalker, progress: Progress) -> None:
+        try:
+            self._write_tree(tree, walker, progress)
+        except OSError as error:
+            if error.errno not in NO_SPACE:
+                raise
+            cache.salvage(tree, self._objects)
+            if not room.leave_out_largest(tree, self._state):
+                raise
+            self._write_tree(tree, walker, progress)
 
     def _write_tree(self, tree: Tree, walker: SafeWalker, progress: Progress) -> None:
         with self._objects.batch() as batch:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from unstep.core.paths import join
+from unstep.core.paths import join, split
 from unstep.snapshots.git.paths import in_git
 from unstep.snapshots.storage.entries import EMPTY_FOLDER, PLACEHOLDER_ID, UNCOVERED, Entry, parse_line
 from unstep.snapshots.storage.layout import Row, Shards
@@ -197,6 +197,12 @@ class Tree:
         for name in path.split("/") if path else ():
             folder = folder and folder.folders.get(name)
         return folder
+
+    def admit(self, path: str) -> None:
+        """Have a file that was left out read after all. It stays covered until it changes."""
+        parent, name = split(path)
+        if (folder := self.find(parent)) and (file := folder.files.get(name)):
+            folder.put(name, file[:STAMP_SIZE])
 
     def set_link(self, folder: Folder, name: str, inode: Inode | None) -> None:
         if old := folder.linked.pop(name, None):

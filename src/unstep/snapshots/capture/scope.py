@@ -15,6 +15,7 @@ TOO_LARGE = "larger than snapshots.max_file_mb"
 OVER_IGNORED = "ignored, and over snapshots.max_ignored_mb"
 OVER_TOTAL = "over half of snapshots.max_store_gb"
 TOO_MANY = "past snapshots.max_files"
+NO_ROOM = "no room for it on the store's disk"
 UNREADABLE = "cannot be read"
 VIRTUAL = "a virtual file system"
 

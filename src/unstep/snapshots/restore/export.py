@@ -22,7 +22,7 @@ def export(trees: Trees, snapshot: Snapshot, destination: Path, mode_log: Path) 
     """Returns the paths that could not be written."""
     root = _Detacher(trees, snapshot, str(destination)).detach()
     with SafeWalker(str(destination), "", mode_log) as walker:
-        writer = Writer(trees, walker, emptied(root), root, lambda _: None)
+        writer = Writer(trees, walker, emptied(root), root, lambda _: None, durable=False)
         writer.stage()
         return writer.commit()
 

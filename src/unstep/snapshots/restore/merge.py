@@ -177,6 +177,9 @@ class Merge:
         if current is None and is_uncovered(source) and not is_uncovered(target):
             if target:  # what outgrew the budget has been removed since, so the old version can come back
                 self._work.append((path, None, target, None))
+        elif is_uncovered(source) and target and current and target.kind == current.kind == FILE:
+            if not alike(current, target):  # it outgrew the budget and has changed since, but both versions are stored
+                self._conflict(path, target, current)
         elif not (alike(current, target) and is_uncovered(target)):
             self.uncovered.append(path)
 
@@ -275,7 +278,7 @@ class Merge:
 
     def _merge_git(self, path: str, source: Entry | None, target: Entry | None, current: Entry | None) -> None:
         if source and target and current and all(map(as_folder, (source, target, current))):
-            if not self._only:
+            if not self._only or path in self._only:
                 self._merge_git_state(path, source, target, current)
         elif not self._is_chosen(path) or self._means_the_same(path, 1, target, current):
             return

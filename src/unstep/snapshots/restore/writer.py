@@ -9,7 +9,7 @@ import os
 import stat
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from time import time_ns
@@ -24,6 +24,7 @@ from unstep.snapshots.storage.scratch import CREATE, write_all
 from unstep.snapshots.storage.trees import Difference, Trees
 from unstep.snapshots.walker import NO_SURPRISES, STAGED, SafeWalker, is_staged
 from unstep.system.gitignore import IgnoreRules
+from unstep.system.syncing import SyncGroup, sync_file
 
 Operation = tuple[str, Callable[[], None]]
 _SECOND = 10**9
@@ -66,9 +67,11 @@ class Writer:
         new: Entry,
         before_overwrite: Callable[[str], None],
         displaced: dict[str, bytes] | None = None,
+        durable: bool = True,
     ) -> None:
         """With `displaced`, a file that has changed yet again is replaced all the same, and its bytes are put there."""
-        self._displaced = displaced
+        self._displaced, self._durable = displaced, durable
+        self._written = SyncGroup()
         self._trees, self._walker, self._root, self._before_overwrite = trees, walker, new, before_overwrite
         self._changes = differences(trees, old, new)
         self._changing = {path for path, _, _ in self._changes}
@@ -88,9 +91,12 @@ class Writer:
     def stage(self) -> None:
         """Changes none of the project's own paths, and leaves nothing behind if it fails."""
         try:
-            rest = [change for change in self._changes if not self._keeps_its_file(*change)]
-            for path, old, new in rest:
-                self._prepare(path, old, new)
+            # Synced before any rename, or a power cut could leave an empty file in place of both versions.
+            with self._written:
+                rest = [change for change in self._changes if not self._keeps_its_file(*change)]
+                for path, old, new in rest:
+                    self._prepare(path, old, new)
+                self._add_folders(self._written, self._staged.values())
         except BaseException:
             self._clear_passing()
             raise
@@ -108,7 +114,17 @@ class Writer:
                     raise
                 left.append(path)
         self._clear_passing()
+        with SyncGroup() as renamed:
+            folders = [path for path, old, new in self._changes if as_folder(old) and as_folder(new)]
+            parents = (split(path)[0] for path, _, _ in self._changes)
+            self._add_folders(renamed, {*folders, *parents} - self._staged.keys())
         return left
+
+    def _add_folders(self, group: SyncGroup, folders: Iterable[str]) -> None:
+        for folder in sorted(folders) if self._durable else ():
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                if (descriptor := self._walker.enter(folder).fd) is not None:
+                    group.add(descriptor)
 
     def _clear_passing(self) -> None:
         for path in self._passing:
@@ -212,6 +228,8 @@ class Writer:
         try:
             self._fill(descriptor, entry)
             self._finish_file(descriptor, name, entry, mtime)
+            if self._durable:
+                self._written.add(descriptor)
         finally:
             os.close(descriptor)
 
@@ -296,5 +314,6 @@ class Writer:
                 self._fill(descriptor, new)
             name = self._walker.enter(split(path)[0]).prefix + split(path)[1]
             self._finish_file(descriptor, name, new, None if old.oid == new.oid else self._mtime(path, old, new))
+            sync_file(descriptor)
         finally:
             os.close(descriptor)

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unstep.snapshots.errors import DamagedStore
+from unstep.snapshots.storage.inventory import Inventory
 from unstep.snapshots.storage.packs import PackIndex, PackWriter, compression_level, deflate
-from unstep.snapshots.storage.scratch import CHUNK, Scratch, move_into_place
+from unstep.snapshots.storage.scratch import CHUNK, Scratch
 
 if TYPE_CHECKING:
     import pygit2
@@ -40,6 +41,7 @@ class Objects:
         self.folder = store / "objects"
         self.pack_folder = self.folder / "pack"
         self.scratch = Scratch(store / "tmp")
+        self.inventory = Inventory(store, self.scratch)
         self._prefix = f"{self.folder}/"
         self._packs: dict[str, PackIndex] = {}
         self._odb: pygit2.Odb | None = None
@@ -65,6 +67,18 @@ class Objects:
         path = self.loose_path(oid)
         # A power cut can leave an empty file behind.
         return os.access(path, os.F_OK) and os.stat(path).st_size > 0
+
+    def is_stored_loose(self, oid: bytes) -> bool:
+        """Whether a loose copy can be relied on, so that the object need not be written."""
+        return self.is_loose(oid) and (self.inventory.vouches_for(self.loose_path(oid)) or self.verify_loose(oid))
+
+    def verify_loose(self, oid: bytes, progress: Callable[[], None] = lambda: None) -> bool:
+        with suppress(DamagedStore):
+            for _ in self._inflate(oid):
+                progress()
+            self.inventory.note(self.loose_path(oid))
+            return True
+        return False
 
     def is_commit(self, loose: bytes) -> bool:
         with open(self.loose_path(loose), "rb", buffering=0) as file, suppress(zlib.error):
@@ -100,15 +114,16 @@ class Objects:
                 digest.update(chunk)
                 yield chunk.partition(b"\0")[2] if first else chunk
                 first = False
-        if digest.digest() != oid:
+        if digest.digest() != oid or not inflater.eof:
             raise DamagedStore(f"object {oid.hex()[:12]} is corrupt")
 
     def write_loose(self, oid: bytes, kind: bytes, data: bytes) -> None:
         self.scratch.publish(self.loose_path(oid), deflate(b"%b %d\0%b" % (kind, len(data), data)))
+        self.inventory.note(self.loose_path(oid))
 
     def add(self, kind: bytes, data: bytes) -> bytes:
         oid = object_id(kind, data)
-        if not self.is_loose(oid):
+        if not self.is_stored_loose(oid):
             self.write_loose(oid, kind, data)
         return oid
 
@@ -117,7 +132,7 @@ class Objects:
         digest = hashlib.sha1()
         for chunk in _framed(size, read()):
             digest.update(chunk)
-        if self.is_loose(digest.digest()):
+        if self.is_stored_loose(digest.digest()):
             return digest.digest()
         digest, chunks = hashlib.sha1(), _framed(size, read())
         opening = next(chunks) + next(chunks)
@@ -128,8 +143,12 @@ class Objects:
                     digest.update(chunk)
                     file.write(compressor.compress(chunk))
                 file.write(compressor.flush())
-            move_into_place(path, self.loose_path(digest.digest()))
+            self.scratch.move(path, self.loose_path(digest.digest()))
+        self.inventory.note(self.loose_path(digest.digest()))
         return digest.digest()
+
+    def new_pack(self) -> PackWriter:
+        return PackWriter(self.scratch, self.pack_folder, self.inventory.note)
 
     @contextmanager
     def batch(self) -> Iterator["Batch"]:
@@ -165,6 +184,9 @@ class Batch:
     def notice_packs(self) -> None:
         self._packs = self._objects.packs()
 
+    def disregard_packs(self) -> None:
+        self._packs = []
+
     def add(self, kind: bytes, data: bytes) -> bytes:
         if len(data) >= LARGE:
             return self._objects.add(kind, data)
@@ -177,11 +199,11 @@ class Batch:
                 self._writer.add(oid, kind, data)
                 if self._writer.full:
                     self.flush()
-        elif oid not in self._waiting and not self._objects.is_loose(oid):
+        elif oid not in self._waiting and not self._objects.is_stored_loose(oid):
             self._waiting[oid] = kind, data
             self._waiting_size += len(data)
             if len(self._waiting) > _WORTH_A_PACK or self._waiting_size > 4 * LARGE:
-                self._writer = PackWriter(self._objects.scratch, self._objects.pack_folder)
+                self._writer = self._objects.new_pack()
                 self._drain(self._writer.add)
         return oid
 
@@ -191,7 +213,7 @@ class Batch:
             names = self._loose[oid[0]] = set()
             with suppress(FileNotFoundError):
                 names.update(os.listdir(os.path.dirname(self._objects.loose_path(oid))))
-        return oid[1:].hex() in names and self._objects.is_loose(oid)
+        return oid[1:].hex() in names and self._objects.is_stored_loose(oid)
 
     def flush(self) -> None:
         self._drain(self._objects.write_loose)

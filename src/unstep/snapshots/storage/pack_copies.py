@@ -12,7 +12,7 @@ from pathlib import Path
 
 from unstep.snapshots.errors import DamagedStore
 from unstep.snapshots.storage.objects import Objects, object_id
-from unstep.snapshots.storage.scratch import CHUNK, move_into_place
+from unstep.snapshots.storage.scratch import CHUNK
 
 
 class PackCopies:
@@ -31,20 +31,25 @@ class PackCopies:
         return b"kept file of %d bytes, ending in %b\n" % (size, os.read(descriptor, 32).hex().encode())
 
     def has(self, label: bytes) -> bool:
-        return self.path(object_id(b"blob", label)).exists()
+        path = self.path(object_id(b"blob", label))
+        if path.exists() and not self._objects.inventory.vouches_for(path) and is_whole(path):
+            self._objects.inventory.note(path)
+        return path.exists() and self._objects.inventory.vouches_for(path)
 
     def copy(self, label: bytes, chunks: Iterator[bytes]) -> None:
         with self._objects.scratch.name() as path:
             with open(path, "xb") as file:
                 file.writelines(chunks)
-            move_into_place(path, self.path(object_id(b"blob", label)))
+            self._objects.scratch.move(path, copy := self.path(object_id(b"blob", label)))
+        self._objects.inventory.note(copy)
 
     def link(self, label: bytes, name: str, folder: int | None) -> bool:
         """Share a pack that is too large to copy. Git never changes one in place."""
         try:
-            os.link(name, self.path(object_id(b"blob", label)), src_dir_fd=folder)
+            os.link(name, copy := self.path(object_id(b"blob", label)), src_dir_fd=folder)
         except OSError:
             return False
+        self._objects.inventory.note(copy)
         return True
 
     def borrow(self, pack: bytes, index: bytes) -> None:
@@ -56,8 +61,10 @@ class PackCopies:
         if ending and _verified_ending(index_path, "sha1")[-40:-20] == ending:
             name = self._objects.pack_folder / f"pack-{ending.hex()}"
             with suppress(OSError):  # without hard links, the objects are just stored again
-                os.link(pack_path, name.with_suffix(".pack"))
-                os.link(index_path, name.with_suffix(".idx"))
+                for copy, link in ((pack_path, name.with_suffix(".pack")), (index_path, name.with_suffix(".idx"))):
+                    os.link(copy, link)
+                    self._objects.inventory.note(copy)
+                    self._objects.inventory.note(link)
 
     def stream(self, oid: bytes) -> Iterator[bytes]:
         try:

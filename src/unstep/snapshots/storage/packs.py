@@ -3,18 +3,23 @@
 import hashlib
 import mmap
 import os
+import re
 import struct
 import zlib
 from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from unstep.snapshots.storage.scratch import CHUNK, Scratch
+from unstep.system.syncing import sync_file
 
 _INDEX_MAGIC = b"\xfftOc\0\0\0\2"
 _IDS_START = len(_INDEX_MAGIC) + 256 * 4
 _TYPES = {b"commit": 1, b"tree": 2, b"blob": 3, b"tag": 4}
 _FAR = 1 << 31
+# The kind and size of an object that is no delta, followed by the start of a zlib stream.
+_OBJECT_START = re.compile(rb"(?:[\x10-\x4f]|[\x90-\xcf][\x80-\xff]{0,4}[\0-\x7f])(?=[\x08\x18(8HXhx])")
 _stored_block, _index_row = struct.Struct("<3sHH").pack, struct.Struct(">II").pack
 # Compressing a small file takes five times as long as reading it, and it fills a whole block in the project anyway.
 _DISK_BLOCK = 4096
@@ -79,11 +84,31 @@ class PackIndex:
         return {oid: end - offset for (offset, oid), end in zip(placed, ends, strict=False)}
 
 
+def legible_objects(pack: Path) -> Iterator[tuple[bytes, bytes]]:
+    """The kind and the bytes of each object that can still be read in a damaged pack, deltas aside."""
+    if not pack.stat().st_size:
+        return
+    kinds = {number: kind for kind, number in _TYPES.items()}
+    with pack.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = 12
+        while found := _OBJECT_START.search(data, at):
+            at, inflater, content = found.end(), zlib.decompressobj(), b""
+            with suppress(zlib.error):
+                while not inflater.eof and at < len(data):
+                    content += inflater.decompress(piece := data[at : at + max(4096, len(content))])
+                    at += len(piece) - len(inflater.unused_data)
+            size = sum((byte & 127) << 4 + 7 * n for n, byte in enumerate(found[0][1:])) + (found[0][0] & 15)
+            if inflater.eof and len(content) == size:
+                yield kinds[found[0][0] >> 4 & 7], content
+            else:
+                at = found.start() + 1
+
+
 class PackWriter:
     """Streams whole objects into a new pack, which nobody sees before `finish`."""
 
-    def __init__(self, scratch: Scratch, folder: Path) -> None:
-        self._scratch, self._folder = scratch, folder
+    def __init__(self, scratch: Scratch, folder: Path, finished: Callable[[Path], None]) -> None:
+        self._scratch, self._folder, self._finished = scratch, folder, finished
         self._path = scratch.new_name()
         self._file = open(self._path, "x+b", buffering=1 << 18)  # noqa: SIM115 - open until finished or abandoned
         self._file.write(bytes(12))
@@ -116,10 +141,12 @@ class PackWriter:
                 digest.update(chunk)
             file.write(checksum := digest.digest())
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())  # it may take the place of a pack of the same name
         name = self._folder / f"pack-{checksum.hex()}"
         os.replace(self._path, name.with_suffix(".pack"))
         self._scratch.publish(name.with_suffix(".idx"), self._index(checksum), durable=True)
+        for suffix in (".pack", ".idx"):
+            self._finished(name.with_suffix(suffix))
         return name.with_suffix(".idx")
 
     def abandon(self) -> None:

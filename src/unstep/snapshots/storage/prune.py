@@ -1,22 +1,26 @@
 """Finding what the store still needs, removing the rest, and checking it. The caller holds the store's lock."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from unstep.core.errors import SnapshotError
 from unstep.snapshots.errors import DamagedStore
+from unstep.snapshots.storage.damage import SET_ASIDE
 from unstep.snapshots.storage.layout import TREE_MODE, tree_rows
 from unstep.snapshots.storage.objects import LARGE, Objects
 from unstep.snapshots.storage.pack_copies import PackCopies, is_whole
-from unstep.snapshots.storage.packs import PackIndex, PackWriter
-from unstep.snapshots.storage.snapshot import read_snapshot
+from unstep.snapshots.storage.packs import PackIndex
+from unstep.snapshots.storage.snapshot import is_snapshot_id, read_snapshot
 
 _SMALL_PACK = 8 << 20
 _MANY_PACKS = 8
+_SET_ASIDE_SECONDS = 30 * 86400
 
 
 def reachable(objects: Objects, snapshots: Iterable[str], problems: list[str]) -> set[bytes]:
+    """A tree that is there and cannot be read is a problem. One that is missing leads nowhere any more."""
     found: set[bytes] = set()
     trees = []
     for name in set(snapshots):
@@ -33,7 +37,7 @@ def reachable(objects: Objects, snapshots: Iterable[str], problems: list[str]) -
             for mode, _, oid in tree_rows(objects.read(tree)):
                 (trees.append if mode == TREE_MODE else found.add)(oid)
         except DamagedStore as error:
-            problems.append(error.message)
+            problems += [error.message] * objects.has(tree)
     return found
 
 
@@ -42,12 +46,21 @@ def _loose(objects: Objects) -> Iterator[bytes]:
         yield from (bytes.fromhex(folder.name + name) for name in os.listdir(folder) if len(name) == 38)
 
 
+def remove_loose(objects: Objects, oids: Iterable[bytes]) -> None:
+    for path in map(objects.loose_path, oids):
+        Path(path).unlink(missing_ok=True)
+        objects.scratch.unsynced.add(os.path.dirname(path))
+
+
 def sweep(objects: Objects, copies: PackCopies, needed: set[bytes]) -> None:
+    garbage = set(_loose(objects)) - needed
+    commits = set(filter(objects.is_commit, garbage))
     # Commits go first: wherever this is cut short, a snapshot that is still there is whole.
-    for oid in sorted(set(_loose(objects)) - needed, key=lambda oid: not objects.is_commit(oid)):
-        os.unlink(objects.loose_path(oid))
+    remove_loose(objects, commits)
+    objects.scratch.unsynced.sync()
+    remove_loose(objects, garbage - commits)
     for path in copies.folder.iterdir():
-        if bytes.fromhex(path.name) not in needed:
+        if not is_snapshot_id(path.name) or bytes.fromhex(path.name) not in needed:
             path.unlink()
     _repack(objects, needed)
     for path in objects.scratch.folder.iterdir():
@@ -55,6 +68,11 @@ def sweep(objects: Objects, copies: PackCopies, needed: set[bytes]) -> None:
     for folder in objects.folder.glob("[0-9a-f][0-9a-f]"):
         if not os.listdir(folder):
             folder.rmdir()
+    for path in objects.folder.parent.glob(f"{SET_ASIDE}/*"):
+        if time.time() - path.stat().st_mtime > _SET_ASIDE_SECONDS:
+            path.unlink()
+    objects.inventory.after_pruning()
+    objects.inventory.save()
 
 
 def _repack(objects: Objects, needed: set[bytes]) -> None:
@@ -62,6 +80,7 @@ def _repack(objects: Objects, needed: set[bytes]) -> None:
     staying = [pack for pack in objects.packs() if pack.path not in doomed]
     homeless = (oid for oids in doomed.values() for oid in oids if not any(oid in pack for pack in staying))
     _write_packs(objects, [oid for oid in dict.fromkeys(homeless) if not objects.is_loose(oid)], doomed)
+    objects.scratch.unsynced.sync()
     del staying
     objects.forget_packs()
     for path in doomed:
@@ -89,7 +108,7 @@ def _packs_to_replace(packs: list[PackIndex], needed: set[bytes]) -> dict[Path, 
 
 def _write_packs(objects: Objects, oids: list[bytes], doomed: dict[Path, list[bytes]]) -> None:
     while oids:
-        writer = PackWriter(objects.scratch, objects.pack_folder)
+        writer = objects.new_pack()
         try:
             while oids and not writer.full:
                 kind, data = objects.read_packed(oid := oids.pop())
@@ -100,13 +119,15 @@ def _write_packs(objects: Objects, oids: list[bytes], doomed: dict[Path, list[by
             writer.abandon()
 
 
-def check(objects: Objects, copies: PackCopies, snapshots: Iterable[str]) -> list[str]:
+def check(objects: Objects, copies: PackCopies, snapshots: Iterable[str], *, contents: bool = True) -> list[str]:
     problems: list[str] = []
     needed = reachable(objects, snapshots, problems)
     packs, loose = objects.packs(), set(_loose(objects))
     missing = sum(oid not in loose and not any(oid in pack for pack in packs) for oid in needed)
     if missing:
         problems.append(f"Objects that snapshots need are missing: {missing:,}.")
+    if not contents:
+        return problems
     for oid in needed & loose:
         try:
             for _ in objects.stream(oid):
@@ -116,6 +137,14 @@ def check(objects: Objects, copies: PackCopies, snapshots: Iterable[str]) -> lis
     files = [*objects.pack_folder.glob("*.pack"), *objects.pack_folder.glob("*.idx"), *copies.folder.iterdir()]
     problems += [f"{path} does not match its checksum." for path in files if not is_whole(path)]
     return problems
+
+
+def weight(objects: Objects, copies: PackCopies, oids: set[bytes]) -> int:
+    """The bytes that these objects take."""
+    packed = sum(size for pack in objects.packs() for oid, size in pack.sizes().items() if oid in oids)
+    loose = map(objects.loose_path, oids.intersection(_loose(objects)))
+    kept = (copies.folder / name for name in {oid.hex() for oid in oids}.intersection(os.listdir(copies.folder)))
+    return packed + sum(map(os.path.getsize, loose)) + sum(map(os.path.getsize, kept))
 
 
 def disk_usage(store: Path) -> int:

@@ -30,6 +30,11 @@ class Refs:
 
     def write(self, name: str, snapshot: str) -> None:
         self._scratch.publish(f"{self._store}/{name}", f"{snapshot}\n".encode())
+        self._scratch.sync_later(f"{self._store}/{name}")
+
+    def rewrite(self, name: str, snapshot: str) -> None:
+        """For a ref that is relied on already, and so must not be empty after a power cut."""
+        self._scratch.publish(f"{self._store}/{name}", f"{snapshot}\n".encode(), durable=True)
 
     def below(self, prefix: str) -> dict[str, str]:
         found = {name: value for name, value in self._packed_refs() if name.startswith(f"{prefix}/")}
@@ -49,9 +54,10 @@ class Refs:
     def remove(self, names: Collection[str]) -> None:
         if self._packed.exists():
             lines = [f"{value} {name}\n" for name, value in self._packed_refs() if name not in names]
-            self._scratch.publish(self._packed, "".join(lines).encode())
+            self._scratch.publish(self._packed, "".join(lines).encode(), durable=True)
         for name in names:
             (self._store / name).unlink(missing_ok=True)
+            self._scratch.unsynced.add((self._store / name).parent)
 
     def _packed_refs(self) -> list[tuple[str, str]]:
         text = self._packed.read_text(errors="replace") if self._packed.exists() else ""

@@ -36,6 +36,10 @@ class Trees:
         self._copies = copies
         self._node = lru_cache(256)(self._read_node)
 
+    def forget(self) -> None:
+        """What was read earlier may have been lost since."""
+        self._node.cache_clear()
+
     def _read_node(self, oid: bytes) -> tuple[dict[str, Stored], dict[int, bytes]]:
         """A tree holds either entries or shards. Entries stay unparsed, since few are ever looked at."""
         rows = [] if oid == EMPTY_TREE else layout.tree_rows(self.objects.read(oid))
