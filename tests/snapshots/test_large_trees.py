@@ -51,7 +51,9 @@ def test_workers_store_just_what_one_process_would(project, workers_do_all, monk
     bench = project(ODDITIES + (LABEL % "plain.txt" if sys.platform == "linux" else ""), git=True)
     let_stamps_settle(bench.root)
     stored, results = [], workers.WorkerPool.results
-    monkeypatch.setattr(workers.WorkerPool, "results", lambda *given: [stored.extend(r[0]) or r for r in results(*given)])
+    monkeypatch.setattr(
+        workers.WorkerPool, "results", lambda *given: [stored.extend(r[0]) or r for r in results(*given)]
+    )
 
     snapshot = bench.capture()
 
