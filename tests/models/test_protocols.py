@@ -242,3 +242,19 @@ async def test_images_stay_when_leaving_them_out_did_not_help(server, connect, e
         await model.reply(with_pictures(model.name), events.append)
     await model.reply(with_pictures(model.name), events.append)
     assert PICTURE.base64 in dumped(server.bodies[-1]) and not notices(events)
+
+
+async def test_a_long_conversation_goes_out_the_same_whether_its_start_is_remembered_or_not(server, connect, protocol):
+    server.script = [say(protocol)]
+    model, messages = connect(protocol.model), [UserMessage.of("go")]
+    for number in range(45):
+        call = ToolCall(id=f"c{number}", name="bash", arguments=LS)
+        result = ToolResult(call_id=call.id, text=f"é{number}", images=(PICTURE,) * (number % 7 == 0))
+        messages += [AssistantMessage(parts=(call,)), result, *[UserMessage.of("note")] * (number % 5 == 0)]
+        if number == 38:
+            messages[2] = messages[2].model_copy(update={"text": "cleared"})
+        await model.reply(request := ask(*messages))
+
+    client = model._client
+    whole = client._body(client._protocol(client.endpoint, client._quirks, None), request)
+    assert server.seen[-1].body == whole and "cleared" in dumped(whole)

@@ -29,15 +29,15 @@ class Beliefs:
     def correct(self, mode: Mode) -> None:
         """Tells the model of a change in the mode, the working directory or the exported variables."""
         log, workspace = self._log, self._workspace
-        believed, exported = log.believed_mode(), workspace.exported()
+        believed, exported = log.believed().mode, workspace.exported()
         news = [MODE_NOTES[mode]] if believed != mode else []
         if news and believed == "review":
             news.append("Staged changes that the user has not applied are not in those files.")
-        if (log.believed_cwd() or str(workspace.root)) != str(workspace.cwd):
+        if (log.believed().cwd or str(workspace.root)) != str(workspace.cwd):
             news.append(f"The working directory is {workspace.cwd}.")
-        if gone := [name for name in log.believed_exports() if name not in exported]:
+        if gone := [name for name in log.believed().exports if name not in exported]:
             news.append(f"What you exported is gone ({listed(gone, 8)}): export or activate it again if you need it.")
-        if new := [name for name in exported if name not in log.believed_exports()]:
+        if new := [name for name in exported if name not in log.believed().exports]:
             news.append(f"Exported for commands: {listed(new, 8)}.")
         if news:
             message = UserMessage.of(f"[{' '.join(news)}]")

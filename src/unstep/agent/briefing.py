@@ -33,7 +33,7 @@ class Briefing:
 
     def text(self, lost: Sequence[Answered]) -> tuple[str, tuple[str, ...]]:
         """With the instruction files that it repeats. `lost` are the results that the summary stands in for."""
-        workspace, mode = self.workspace, self.log.believed_mode()
+        workspace, mode = self.workspace, self.log.believed().mode
         lines = [f"The working directory is {workspace.cwd}.", *([MODE_NOTES[mode]] if mode != "auto" else [])]
         if names := workspace.exported():
             lines.append(f"Exported for commands: {listed(names, 20)}.")

@@ -101,7 +101,7 @@ class Conversation:
                 streamed.clear()
             self.emit(event)
 
-        request = Request(
+        request = Request.model_construct(  # checking every message again would cost more with each step
             system=self.system.conduct(),
             situation=self._situation(),
             messages=tuple(self.messages()),

@@ -131,7 +131,7 @@ class Session:
 
     def _resume(self) -> None:
         self.history.recorder.own()
-        cwd, root = Path(self.log.believed_cwd() or self.workspace.cwd), self.project.root
+        cwd, root = Path(self.log.believed().cwd or self.workspace.cwd), self.project.root
         if self.workspace.cwd == root and cwd.is_relative_to(root) and cwd.is_dir():
             self.workspace.cwd = cwd
         for entry in self.log.branch:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from unstep.core.errors import ModelError
 from unstep.core.events import Emit, Noticed, RequestRetried
-from unstep.core.messages import AssistantMessage, Request, ToolResult, UserMessage
+from unstep.core.messages import AssistantMessage, Request, UserMessage
 from unstep.core.options import ProtocolName
 from unstep.models.catalog import Catalog, Listing
 from unstep.models.constraints import in_words
@@ -24,6 +24,7 @@ from unstep.models.protocols.messages import MessagesExchange
 from unstep.models.protocols.responses import ResponsesExchange
 from unstep.models.providers import CUSTOM
 from unstep.models.quirks import ServerQuirks
+from unstep.models.settled import SettledHistory
 from unstep.models.truncation import TruncationCheck
 
 _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
@@ -34,6 +35,7 @@ _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
 # Gemini refuses most keywords, and llama.cpp makes a grammar of them that a pattern or a large bound can break.
 _PLAIN_SCHEMAS = ("gemini", "vertex", "llamacpp", "local", "lmstudio", "ollama")
 _MOST_CONCESSIONS = 8  # in one request
+_WORTH_SETTLING = 40  # messages; a shorter request, such as a summary's, does not displace the conversation
 _CHECK_SECONDS = 10
 _TAIL_SECONDS = 3
 
@@ -49,6 +51,7 @@ class Client:
         self._quirks = ServerQuirks(refused={"constraints"} if endpoint.provider.id in _PLAIN_SCHEMAS else set())
         self.catalog = Catalog(endpoint, self._connection)
         self._truncation = TruncationCheck(self.catalog)
+        self._settled = SettledHistory()
         self._told: set[str] = set()
 
     @property
@@ -65,9 +68,7 @@ class Client:
         partial_reply.usage = partial_reply.usage.model_copy(
             update={"cost": await self.catalog.cost(partial_reply.usage, partial_reply.searches)}
         )
-        message = partial_reply.message(
-            self.endpoint.name, [m.call_id for m in request.messages if isinstance(m, ToolResult)]
-        )
+        message = partial_reply.message(self.endpoint.name)
         for warning in (*self._quirks.warnings(request), await self._truncation.warning(request, message)):
             if warning and warning not in self._told:
                 self._told.add(warning)
@@ -122,14 +123,20 @@ class Client:
     async def _persist(self, request: Request, emit: Emit, retries: Retries) -> PartialReply:
         # A guess at what the server refused is kept only if the request then works.
         protocol, quirks = self._protocol, self._quirks
+        settled = self._settled if len(request.messages) >= _WORTH_SETTLING else SettledHistory()
         attempt, conceded, waited, renewable = 1, 0, 0.0, self.endpoint.credentials
         while True:
             exchange = protocol(self.endpoint, quirks, PartialReply(emit))
-            body = self._body(exchange, request)
-            if not (failure := await self._attempt(exchange, body)):
+            newest = request.model_copy(update={"messages": settled.rest(exchange, request.messages)})
+            content = settled.encode(exchange, self._body(exchange, newest))
+            if not (failure := await self._attempt(exchange, content)):
                 if conceded:
                     self._protocol, self._quirks = protocol, quirks
+                results = (message.call_id for message in newest.messages if message.role == "tool")
+                exchange.reply.used_ids = settled.call_ids.union(results)
                 return exchange.reply
+            exchange.opens = True
+            body = self._body(exchange, request)
             if conceded < _MOST_CONCESSIONS and (adapted := self._adapt(failure, exchange, request, body)):
                 protocol, quirks, conceded = type(adapted), adapted.quirks, conceded + 1
                 continue
@@ -152,7 +159,7 @@ class Client:
             request = request.model_copy(update={"tools": tuple(map(in_words, request.tools))})
         return exchange.body(request, fit_history(request.messages, self.endpoint.name, exchange.quirks))
 
-    async def _attempt(self, exchange: Exchange, body: Json) -> Failure | None:
+    async def _attempt(self, exchange: Exchange, content: bytes) -> Failure | None:
         """After the finish reason, a connection that drops or stalls has lost only the token counts."""
 
         def take(event: Json) -> bool:
@@ -164,7 +171,7 @@ class Client:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(None) as timeout:
-                    await self._connection.stream(exchange.route, body, take)
+                    await self._connection.stream(exchange.route, content, take)
         except Failure as failure:
             if not (exchange.reply.stop and failure.kind == "cut" and not failure.detail):
                 return failure

@@ -36,9 +36,8 @@ class HttpConnection:
         self._client: httpx.AsyncClient | None = None
         self.answered = False
 
-    async def stream(self, route: str, body: Json, take: Callable[[Json], bool]) -> None:
-        """Post `body` and hand over each event of the reply, until `take` says that it was the last."""
-        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace")
+    async def stream(self, route: str, content: bytes, take: Callable[[Json], bool]) -> None:
+        """Post that JSON and hand over each event of the reply, until `take` says that it was the last."""
         decoder = EventDecoder()
         async with self._exchange("POST", self._url(self._base.path + route), content) as response:
             chunks = response.aiter_bytes()

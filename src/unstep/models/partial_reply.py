@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -40,6 +40,7 @@ class PartialReply:
         self.usage = Usage()
         self.stop: Stop | None = None  # None until the server says that the reply is over
         self.stop_detail = ""
+        self.used_ids: set[str] = set()  # by the calls of earlier replies
         self.searches = 0  # that the provider ran
         self.sources: dict[str, str] = {}  # titles of the pages that those found, by address
 
@@ -86,9 +87,9 @@ class PartialReply:
         if self.pieces and all(parsed_object(call.text) is not None for call in self.calls):
             self.stop = self.stop or "done"
 
-    def message(self, model: str, used_ids: Collection[str]) -> AssistantMessage:
+    def message(self, model: str) -> AssistantMessage:
         parts: list[Text | Reasoning | ToolCall] = []
-        taken = set(used_ids)
+        taken = self.used_ids
         for piece in self.pieces.values():
             text, native = piece.text, _storable(piece.native) if piece.native else None
             if piece.kind == "text" and text:

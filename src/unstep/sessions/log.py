@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from unstep.core.options import Mode
 from unstep.core.outline import Outline
@@ -40,6 +40,14 @@ class Branch:
     time: float
 
 
+class Believed(NamedTuple):
+    """What the model was last told, on one branch."""
+
+    mode: Mode = "auto"
+    cwd: str = ""
+    exports: tuple[str, ...] = ()
+
+
 class Log:
     """Entries in memory. A subagent's conversation is just this; a session is this on disk."""
 
@@ -49,6 +57,7 @@ class Log:
         self.branch: list[LogEntry] = []  # from the first entry to the last, by parents
         self.timeline = Timeline()
         self._transcript = Transcript()
+        self._believed, self._heard = Believed(), 0
         self._next_id = 0
 
     def transcript(self) -> list[LoggedMessage]:
@@ -77,8 +86,17 @@ class Log:
         if entry.parent == self.head:
             self.branch.append(entry)
         else:
-            self.branch = self.ancestry(entry.id)
+            self.branch, self._believed, self._heard = self.ancestry(entry.id), Believed(), 0
         self.timeline.add(entry)
+
+    def believed(self) -> Believed:
+        for entry in self.branch[self._heard :]:
+            if entry.type == "noted" or entry.type == "answered":
+                old, mode = self._believed, entry.mode if entry.type == "noted" else None
+                exports = old.exports if entry.exported is None else entry.exported
+                self._believed = Believed(mode or old.mode, entry.cwd or old.cwd, exports)
+        self._heard = len(self.branch)
+        return self._believed
 
     def ancestry(self, last: int) -> list[LogEntry]:
         line: list[LogEntry] = []
@@ -118,19 +136,6 @@ class Log:
                 found.append(Branch(restore.id, prompt.turn, prompt.text, restore.time))
             seen.update(entry.id for entry in line)
         return found
-
-    def believed_mode(self) -> Mode:
-        """The mode as the model was last told it, on this branch."""
-        modes = (entry.mode for entry in reversed(self.branch) if entry.type == "noted")
-        return next(filter(None, modes), "auto")
-
-    def believed_cwd(self) -> str | None:
-        told = (entry.cwd for entry in reversed(self.branch) if entry.type == "noted" or entry.type == "answered")
-        return next(filter(None, told), None)
-
-    def believed_exports(self) -> tuple[str, ...]:
-        told = (entry.exported for entry in reversed(self.branch) if entry.type == "noted" or entry.type == "answered")
-        return next((names for names in told if names is not None), ())
 
     def head_before(self, entry_id: int) -> int:
         """Where the conversation stood just before that entry."""

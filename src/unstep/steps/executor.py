@@ -164,7 +164,7 @@ class Executor:
         """Leaves the locks of a step that writes in `held`."""
         while True:
             await self.choose_tree(run.caller)
-            permit = await self._assess(run)
+            permit, seen = await self._assess(run), self._snapshotter.latest.get(PROJECT)
             if run.caller.actor == "model":
                 await self.gate.admit(run.proposal, permit)
             run.writes = permit.writes or self._is_hooked(run)
@@ -183,6 +183,9 @@ class Executor:
                 self._emit(Noticed(text=str(error), level="warning"))
                 return await self._run(run, await self.gate.admit_unprotected(run.proposal, permit, error.message), ())
             # While it waited, the mode may have changed, a link may have moved, or a file outgrown the budget.
+            asked = permit.risk.ask or permit.folders or permit.mode != "auto"
+            if not asked and self.gate.mode == "auto" and [span.before for span in spans] == [seen]:
+                return await self._run(run, permit, spans)
             if permit.covers(current := await self._assess(run)):
                 return await self._run(run, current, spans)
             await held.aclose()

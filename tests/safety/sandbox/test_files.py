@@ -179,3 +179,12 @@ async def test_a_read_only_place_cannot_be_moved_by_renaming_a_folder_above_it(b
     await box.succeeds("! mv a/b a/c && ! mv a d", **limits)
     await box.succeeds(python("import os; os.rename('a/b/other', 'other')"), **limits)
     assert (box.root / "a/b/kept").is_dir() and (box.root / "other").exists()
+
+
+async def test_a_folder_that_was_replaced_since_the_last_command_is_confined_like_the_old_one(box):
+    (box.root / "data").mkdir()
+    for _ in range(2):
+        output = await box.bash("touch ok; touch data/new", read_only=(box.root / "data",))
+        assert (box.root / "ok").exists() and output.failed == (box.variant != "landlock-bare")
+        box.root.rename(box.root.with_name(f"old-{_}"))
+        (box.root / "data").mkdir(parents=True)

@@ -13,10 +13,13 @@ from unstep.models.quirks import ServerQuirks
 class Exchange(ABC):
     """One attempt at a request: writes its body, and reads its reply into a partial_reply."""
 
+    history_key = "messages"
+
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         self.endpoint = endpoint
         self.quirks = quirks
         self.reply = reply
+        self.opens = True  # the messages that it is given next start the conversation
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:
@@ -28,6 +31,10 @@ class Exchange(ABC):
     @property
     @abstractmethod
     def route(self) -> str: ...
+
+    @abstractmethod
+    def items(self, history: Iterable[Message]) -> list[Json]:
+        """Those messages, as they stand in the body under `history_key`."""
 
     @abstractmethod
     def body(self, request: Request, history: Iterable[Message]) -> Json: ...

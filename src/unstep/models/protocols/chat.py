@@ -77,11 +77,13 @@ class ChatExchange(Exchange):
         self._open_calls: dict[int | None, Piece] = {}
         self._tags = ThinkTags()
 
+    def items(self, history: Iterable[Message]) -> list[Json]:
+        messages = list(self._messages(history))
+        return list(_bridged(messages)) if self.quirks.wants_bridge else messages
+
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         system = [{"role": "system", "content": request.system}] if request.system else []
-        messages: list[Json] = [*system, *self._messages(history)]
-        if self.quirks.wants_bridge:
-            messages = list(_bridged(messages))
+        messages: list[Json] = [*system, *self.items(history)]
         body: Json = {"model": self._model(), "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": dict(tool)} for tool in request.tools]

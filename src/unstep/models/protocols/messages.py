@@ -65,10 +65,13 @@ class MessagesExchange(Exchange):
             return f"/models/{quote(self.endpoint.model, safe='@')}:streamRawPredict"
         return "/messages"
 
+    def items(self, history: Iterable[Message]) -> list[Json]:
+        return _turns(history, self.opens)
+
     def body(self, request: Request, history: Iterable[Message]) -> Json:
         generation = _generation(self.endpoint.model)
         limit = self.quirks.output_limit or (64_000 if generation and generation >= (4, 5) else 32_000)
-        messages = _turns(history)
+        messages = self.items(history)
         body: Json = {"model": self.endpoint.model, "max_tokens": limit, "messages": messages, "stream": True}
         if self.endpoint.provider.id == "vertex":
             del body["model"]
@@ -180,7 +183,7 @@ def _generation(model: str) -> tuple[int, int] | None:
     return (int(found[1]), int(found[2] or 0)) if found else None
 
 
-def _turns(history: Iterable[Message]) -> list[Json]:
+def _turns(history: Iterable[Message], opens: bool) -> list[Json]:
     turns: list[Json] = []
     for message in history:
         role = "assistant" if isinstance(message, AssistantMessage) else "user"
@@ -191,7 +194,7 @@ def _turns(history: Iterable[Message]) -> list[Json]:
             blocks.insert(sum(block["type"] == "tool_result" for block in blocks), _result(message))
         else:
             blocks += [block for part in message.parts for block in _blocks(part)]
-    if turns and turns[0]["role"] == "assistant":
+    if turns and turns[0]["role"] == "assistant" and opens:
         turns.insert(0, {"role": "user", "content": [{"type": "text", "text": "Begin."}]})
     if turns and turns[-1]["role"] == "assistant":  # most models cannot be given the start of their reply
         turns.append({"role": "user", "content": [{"type": "text", "text": "Continue."}]})

@@ -51,15 +51,18 @@ class ResponsesExchange(Exchange):
     """One request and its reply, as Responses."""
 
     route = "/responses"
+    history_key = "input"
 
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         super().__init__(endpoint, quirks, reply)
         self._places: list[_Position] = []
         self._call_cut = self._refused = False
 
+    def items(self, history: Iterable[Message]) -> list[Json]:
+        return [item for message in history for item in _items(message)]
+
     def body(self, request: Request, history: Iterable[Message]) -> Json:
-        items = [item for message in history for item in _items(message)]
-        body: Json = {"model": self.endpoint.model, "input": items, "stream": True, "store": False}
+        body: Json = {"model": self.endpoint.model, "input": self.items(history), "stream": True, "store": False}
         if request.system:
             body["instructions"] = request.system
         if request.tools:

@@ -30,6 +30,9 @@ _MOST_CAPTURED = 200
 _UNDOABLE = Finding(Score.UNDOABLE)
 
 
+_real_once = lru_cache(16)(real)  # for the folders that a session is built on
+
+
 class _Places(NamedTuple):
     home: str
     temporary: tuple[str, ...]
@@ -57,7 +60,7 @@ class PathRules:
 
     def __init__(self, scope: ScoringContext) -> None:
         self.scope = scope
-        self.root = real(scope.root)
+        self.root = _real_once(scope.root)
         self.disk = Disk(self.root, scope.stage)
         self._places = _places(frozenset(scope.env.items()))
         self.home = self._places.home
@@ -220,7 +223,7 @@ class PathRules:
 
     @cached_property
     def _protected(self) -> tuple[str, ...]:
-        return tuple(real(each) for each in self.scope.protected)
+        return tuple(map(_real_once, self.scope.protected))
 
 
 def _is_repository(folder: str) -> bool:

@@ -35,6 +35,8 @@ def as_script(exports: Exports) -> str:
 
 def difference(before: bytes, after: bytes) -> tuple[dict[str, str | None], list[str]]:
     """What differs between two outputs of `export -p`, and the names that there is no room for."""
+    if before == after:
+        return {}, []
     old, new = _parsed(before), _parsed(after)
     names = (name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
     changed = {name: new.get(name) for name in sorted(names) if not _SHELLS_OWN.fullmatch(name)}

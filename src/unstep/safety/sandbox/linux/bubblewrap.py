@@ -18,6 +18,7 @@ from unstep.safety.sandbox.base import Unavailable
 from unstep.safety.sandbox.layout import Layout, inside, layout_for, pinned
 from unstep.safety.sandbox.linux import kernel
 from unstep.safety.sandbox.linux.host import LinuxSandbox, accelerators, confined_environment, trial
+from unstep.safety.sandbox.linux.namespaces import Namespaces
 from unstep.safety.sandbox.policy import Policy
 
 _NO_LISTENER = (
@@ -27,13 +28,14 @@ _NO_LISTENER = (
 
 
 class Bubblewrap(LinuxSandbox):
-    """Runs each command through `bwrap`."""
+    """Runs each command through `bwrap`, or in the namespaces that it made for an earlier one."""
 
     name = "bubblewrap"
     mounts_stage = True
 
     def __init__(self) -> None:
         self._program = [_find_program(), *([] if kernel.is_administrator() else ["--unshare-user"])]
+        self._namespaces = Namespaces(own_users="--unshare-user" in self._program)
         self._abi = kernel.landlock_abi()
         self._probe()
         super().__init__()
@@ -43,19 +45,31 @@ class Bubblewrap(LinuxSandbox):
         if policy.unlimited:
             return self._watched(policy, launch, {})
         layout = layout_for(policy, launch.env)
-        launch = self._watched(policy, launch, layout, launchers=1)
         options = ["--dev-bind" if policy.approved else "--bind" if layout["/"] else "--ro-bind", "/", "/"]
-        steps = list(launch.prepare)
         # A job's port must be reachable, and so must it be from the steps beside it.
         if self._is_cut_off(policy) and not (launch.background or self._job_processes.supervisors()):
             options.append("--unshare-net")
-        if not policy.approved:
-            options += self._isolation(signals=policy.signals_jobs)
-            if self._abi >= kernel.SCOPE_ABI and not policy.signals_jobs:
-                steps.append(functools.partial(kernel.restrict, self._abi, None, signals=True))
-        argv = (*self._program, *options, *_mounts(policy, layout), "--chdir", str(launch.cwd), "--", *launch.argv)
+        options += [] if policy.approved else self._isolation(signals=policy.signals_jobs)
+        program = (*self._program, *options, *_mounts(policy, layout))
+        can_join = (
+            "mounts" in self._aids and not policy.approved and {"--unshare-net", "--unshare-pid"}.isdisjoint(options)
+        )
+        joined = self._namespaces.of(program) if can_join else ()
+        launch = self._watched(policy, launch, layout, launchers=0 if joined else 1)
+        steps = list(launch.prepare)
+        if joined:
+            steps.append(functools.partial(kernel.join_namespaces, joined))
+        if self._abi >= kernel.SCOPE_ABI and not (policy.approved or policy.signals_jobs):
+            steps.append(functools.partial(kernel.restrict, self._abi, None, signals=True))
         env = confined_environment(policy, launch.env, mounts=True)
-        return replace(launch, argv=argv, env=env, cwd=Path("/"), prepare=tuple(steps))
+        launch = replace(launch, env=env, prepare=tuple(steps), pass_fds=(*launch.pass_fds, *joined))
+        if joined:
+            return launch
+        return replace(launch, argv=(*program, "--chdir", str(launch.cwd), "--", *launch.argv), cwd=Path("/"))
+
+    def close(self) -> None:
+        self._namespaces.close()
+        super().close()
 
     def _isolation(self, *, signals: bool = False) -> list[str]:
         # Where Landlock can stop signals, other processes stay visible, so `ps` and pid files tell the truth.

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 assert sys.platform == "linux"
@@ -28,6 +29,7 @@ PROBE_SECONDS = 10
 _ACCELERATORS = ("/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/kvm", "/dev/accel", "/dev/nvidia*")
 
 
+@cache
 def accelerators() -> list[str]:
     return [device for pattern in _ACCELERATORS for device in glob.glob(pattern)]
 

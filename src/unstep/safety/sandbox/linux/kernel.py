@@ -70,6 +70,14 @@ def is_administrator() -> bool:
     return bool(int(effective.split()[1], 16) >> CAP_SYS_ADMIN & 1)
 
 
+def join_namespaces(descriptors: Iterable[int]) -> None:
+    for descriptor in descriptors:
+        call("setns", descriptor, 0)
+        os.close(descriptor)
+    drop_capabilities()
+    forgo_privileges()
+
+
 def _keep_mounts_from_host() -> None:
     call("mount", None, b"/", None, MS_REC | MS_SLAVE, None)
 
