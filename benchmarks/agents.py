@@ -14,7 +14,7 @@ from benchmarks.lab import AGENT, Home, require
 from benchmarks.model import PATIENCE, Model
 from benchmarks.trees import Tree
 
-PROMPT_MARK = "›"
+PROMPT_MARK = "┃"
 
 
 class StepTime(NamedTuple):

@@ -14,7 +14,7 @@ async def test_commands_are_offered_once_the_editor_knows_the_session(project, o
         assert editor.received[1]["result"]["sessionId"] == session, "an update came before the session's id"
         [offer] = editor.updates("available_commands_update")
         names = [command["name"] for command in offer["availableCommands"]]
-        assert names == ["undo", "redo", "rewind", "log", "diff", "review", "compact", "model", "greet"]
+        assert names == ["undo", "redo", "rewind", "log", "diff", "mark", "show", "review", "compact", "model", "greet"]
         assert offer["availableCommands"][0]["input"]["hint"].startswith("[STEP")
 
         await editor.prompt(session, "/greet Ada")

@@ -49,6 +49,20 @@ SCENARIOS = {
         },
         {"other.txt": "step\n", "list.txt": None},
     ),
+    "a diff is narrowed, and a mark is read and returned to": Scenario(
+        {
+            "diff --stat --turn 1": "list.txt -30 deleted",
+            "diff new/b": "new/b",
+            "diff 1 other.txt --stat": "other.txt +1 -1",
+            "diff nowhere": "does not exist",
+            "diff 1 --turn 1": "Drop one of the two",
+            "mark here": "Marked",
+            "undo 1": "Undid",
+            "show here:other.txt": "step",
+            "rewind here --code --note why": "The model is told: why",
+        },
+        {"other.txt": "step\n"},
+    ),
     "a rewind is redone": Scenario(
         {"rewind 1 --code": "Rewound", "diff": "No changes.", "redo": "Reversed the rewind"}, {"other.txt": "step\n"}
     ),

@@ -142,3 +142,18 @@ def test_a_mention_does_not_attach_credentials(desk, home):
     (desk.root / "notes").symlink_to(desk.put(home / ".ssh/id_test", "made-up key"))
     parts = attach("@~/.ssh/id_test @notes", desk.workspace)
     assert ["not attached" in part.text and "made-up" not in part.text for part in parts] == [True, True]
+
+
+def test_a_mention_ends_at_punctuation_in_any_script(desk):
+    for name in ("a.py", "b.py", "文档.md", "src/x"):
+        desk.put(name, "text")
+    mentions = {
+        "请看@a.py，然后@文档.md。": ["a.py", "文档.md"],
+        "「@a.py」と@b.pyを見て": ["a.py", "b.py"],
+        "«@a.py» — @b.py… ¿@src/x?": ["a.py", "b.py", "src/x"],
+        "@a.py، @b.py।": ["a.py", "b.py"],
+        "@a.py,@b.py": ["a.py", "b.py"],
+        "josé@a.py @a.py.bak @src/gone": [],
+    }
+    for prompt, paths in mentions.items():
+        assert [part.text.split('"')[1] for part in attach(prompt, desk.workspace)] == paths, prompt

@@ -19,7 +19,7 @@ def search(desk, monkeypatch):
 
     def run(path=".", **fields):
         query = running.query_at(desk.workspace, path)._replace(**fields)
-        return find_names(query) if query.regex is None else find_lines(query)
+        return (find_names(query) if query.regex is None else find_lines(query)).text
 
     return run
 

@@ -3,12 +3,15 @@
 import signal
 import time
 from functools import cached_property
+from itertools import takewhile
 
 import pexpect
 import pyte
 
 ENTER, ESC, TAB, SHIFT_TAB = "\r", "\x1b", "\t", "\x1b[Z"
 UP, DOWN, RIGHT, LEFT = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
+BACKSPACE, DELETE = "\x7f", "\x1b[3~"
+BAR = "┃"
 PATIENCE = 30
 
 
@@ -58,7 +61,7 @@ class Agent:
 
     @property
     def words(self):
-        return " ".join(self.text.split())
+        return " ".join(self.text.replace(BAR, " ").replace("│", " ").split())
 
     @property
     def status(self):
@@ -66,17 +69,23 @@ class Agent:
 
     @property
     def draft(self):
-        """The input box, from its mark to the status line."""
-        marks = [index for index, row in enumerate(self.rows) if row.startswith("›")]
-        return "\n".join(row[2:] for row in self.rows[marks[-1] : -1]) if marks else None
+        """The input box: the barred rows that are last on the screen, but for the status line or completions."""
+        last = max((index for index, row in enumerate(self.rows) if row.startswith(BAR)), default=-1)
+        rows = [row[2:] for row in takewhile(lambda row: row.startswith(BAR), self.rows[: last + 1][::-1])]
+        return "\n".join(reversed(rows)) if rows else None
 
     @property
     def selected(self):
-        return next((row[1:].strip() for row in self.rows if row.startswith("❯")), "")
+        """A list's row, without the preview beside it."""
+        rows = (row.removeprefix(f"{BAR} ") for row in self.rows)
+        return next((row[1:].partition("│")[0].strip() for row in rows if row.startswith("❯")), "")
 
     def cell_of(self, text):
         y = next(y for y, row in enumerate(self.rows) if text in row)
-        return self._screen.buffer[y][self.rows[y].index(text)]
+        return self.cell(y, self.rows[y].index(text))
+
+    def cell(self, row, column):
+        return self._screen.buffer[row][column]
 
     def read(self, seconds=0.02):
         """False once the terminal has closed."""

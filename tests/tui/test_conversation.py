@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.model import Reply, bash, call, say
-from tests.tui.driver import ENTER, ESC, ctrl
+from tests.tui.driver import ENTER, ESC, UP, ctrl
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J"
 
@@ -19,9 +19,9 @@ def test_a_deleted_folder_comes_back_with_undo_and_goes_again_with_redo(project,
     project.model.script = [bash("rm -rf docs"), say("It is **gone**.")]
     agent = start().enter("delete the docs", "It is gone.")
     assert "● 1 $ rm -rf docs · deleted docs/guide.md" in agent.rows
-    assert agent.cell_of("gone").bold
+    assert agent.see("└ 1 file changed -1 · deleted docs/guide.md · ").see("/rewind 1").cell_of("gone").bold
 
-    agent.enter("/undo --dry-run", "Would undo step 1")
+    agent.enter("/undo --dry-run", "Would undo step 1 (rm -rf docs): 1 file to be restored.")
     assert not project.exists("docs")
     agent.enter("/undo", "1 file restored")
     assert project.tree() == before
@@ -81,12 +81,14 @@ def test_typing_during_a_turn_steers_it_and_a_command_waits_for_its_end(project,
         Reply("On it.", [("bash", {"command": "touch made"})], hold=hold),
     ]
     agent = start().enter("go", "On it.").see("✓ Look around ▸ Make the file")
-    agent.enter("use tabs", "for the next step").enter("/undo", "next: /undo").enter("/cost", "Total")
+    agent.enter("use spaces", "for the next step").press(UP).drafts("use spaces").press(ctrl("w"))
+    agent.enter("tabs", "step: use tabs").enter("/redo", "next: /redo").press(UP).drafts("/redo").press(ctrl("u"))
+    agent.enter("/undo", "next: /undo").enter("/cost", "Total")
 
     hold.set()
 
     agent.see("Undid step 2")
-    assert "use tabs" in project.model.heard()
+    assert "use tabs" in project.model.heard() and "spaces" not in project.model.heard()
     assert len(project.model.requests) == 3
 
 
@@ -118,7 +120,7 @@ def test_escape_bytes_stay_text_wherever_they_come_from(project, start):
     agent = start(env={"UNSTEP_MODEL": f"model{HOSTILE}"})
     agent.paste(f"prompt{HOSTILE}").press(ENTER).see("reply\\x1b]0;owned")
     agent.enter("/diff", "content\\x1b").enter("/log", "Turn 1").enter("/cost", "Total")
-    agent.enter("/rewind", "would change").press(ENTER).see("Never mind").press(ENTER).see("/redo takes")
+    agent.enter("/rewind", "Timeline ·").press(ENTER).see("would change").press(ENTER).see("/redo takes")
     agent.press("n").until(lambda: "/redo takes" not in agent.text).enter("/model", "listed\\x1b")
 
     for sequence in (b"\x1b]0;", b"\x1b[2J", "\x9b".encode(), b"\x07"):

@@ -23,7 +23,9 @@ def test_a_local_server_is_offered_and_remembered(project, start):
 def test_a_key_is_never_shown_and_is_kept_only_in_the_key_file(project, start):
     key = "plain-words-that-open-doors"
     agent = start(env={**NOTHING_SET, "ANTHROPIC_BASE_URL": project.model.url}, wait=OFFER)
-    agent.select("API key").press(ENTER).select("Anthropic").press(ENTER).see("Paste your Anthropic key")
+    agent.select("API key").press(ENTER).see("Whose key").select("Anthropic").press(ENTER).see(
+        "Paste your Anthropic key"
+    )
 
     agent.paste(key).see("•" * len(key)).press(ENTER).see("Using anthropic/")
 

@@ -9,8 +9,8 @@ from unstep.commands import history as commands
 from unstep.commands.grammar import Grammar
 from unstep.core.changes import Diff, RestoreReport
 from unstep.core.errors import NothingToDo
-from unstep.core.reports import describe_restore, patch
-from unstep.core.text import fenced, first_line, one_line
+from unstep.core.reports import describe_restore, patch, stat
+from unstep.core.text import clipped, fenced, first_line, one_line
 from unstep.history.export import describe_log
 
 LONGEST_PATCH = 200_000
@@ -58,7 +58,16 @@ async def _log(session: Session, given: Namespace) -> str:
 
 async def _diff(session: Session, given: Namespace) -> str:
     diff = await commands.diff(session.history, session.workspace.cwd, given)
-    return _patched(diff, "diff") if diff else commands.NO_CHANGES
+    return commands.NO_CHANGES if not diff else fenced(stat(diff)) if given.stat else _patched(diff, "diff")
+
+
+async def _mark(session: Session, given: Namespace) -> str:
+    return fenced(await commands.mark(session.history, session.workspace.cwd, given))
+
+
+async def _show(session: Session, given: Namespace) -> str:
+    content = await commands.show(session.history, session.workspace.cwd, given)
+    return fenced(clipped(commands.as_text(content), LONGEST_PATCH))
 
 
 async def _review(session: Session, given: Namespace) -> str:
@@ -85,6 +94,8 @@ COMMANDS: dict[str, tuple[Grammar, Callable[[Session, Namespace], Awaitable[str]
     "/rewind": (grammar.REWIND, _rewind),
     "/log": (grammar.LOG, _log),
     "/diff": (grammar.DIFF, _diff),
+    "/mark": (grammar.MARK, _mark),
+    "/show": (grammar.SHOW, _show),
     "/review": (grammar.REVIEW, _review),
     "/compact": (grammar.COMPACT, _compact),
     "/model": (grammar.MODEL, _model),

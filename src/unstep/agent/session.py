@@ -226,7 +226,12 @@ class Session:
         workspace = self.workspace
         workspace.window = self.model.usable_window
         await self.executor.choose_tree(Caller(workspace, self.log.timeline.last_turn + new_turn))
-        files = await asyncio.to_thread(lambda: (*attach(text, workspace), *(more(workspace) if more else ())))
+        told: list[events.Event] = []
+        files = await asyncio.to_thread(
+            lambda: (*attach(text, workspace, told.append), *(more(workspace) if more else ()))
+        )
+        for event in told:
+            self._emit(event)
         return (*files, *await self.servers.attach(text))
 
     async def _answer(self, text: str, parts: tuple[Text | Image, ...], *, piped: bool) -> events.TurnFinished:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Subcommand(NamedTuple):
     flags: Arguments = ()  # those that only the command line has
     hint: str = ""
     verbs: Sequence[Grammar] = ()  # one of these comes next, or else all the words are a prompt
+    takes: str = ""  # a pattern for its operands, if a sentence could start with its name. Other words are a prompt
 
     def describe(self, parser: argparse.ArgumentParser) -> None:
         add_arguments(parser, [_FOLDER, *self.flags, *self.grammar.arguments])
@@ -59,6 +61,11 @@ class Subcommand(NamedTuple):
 
     def fits(self, words: Sequence[str]) -> bool:
         """Whether the words that follow its name are meant for it."""
+        if self.takes:
+            valued = (*_TAKE_A_VALUE, "-m", "--message")
+            pairs = zip(words, ["", *words], strict=False)
+            operands = [word for word, before in pairs if before not in valued and (word == "--" or word[:1] != "-")]
+            return not operands or re.fullmatch(self.takes, "\0".join(operands), re.DOTALL) is not None
         if not self.verbs or len(words) < 2 or words[0].startswith("-"):
             return True
         return words[0] in (verb.name for verb in self.verbs)
@@ -100,6 +107,10 @@ SUBCOMMANDS = {
         ),
         *(Subcommand("history", shared, [_JSON, _SESSION]) for shared in _HISTORY),
         Subcommand("run", grammar.BISECT, [_JSON, _SESSION]),
+        Subcommand("history", grammar.MARK, [_SESSION], takes=r"[^\0]*"),
+        Subcommand("history", grammar.SHOW, [_SESSION], takes=r"[^\0\s:]+:[^\0]*"),
+        Subcommand("run", grammar.AT, [_SESSION], "Run `agent at POINT -- CMD…`.", takes=r"[^\0]*(\0--(\0.*)?)?"),
+        Subcommand("run", grammar.COMMIT, [_SESSION], takes=r"[\d\0]*"),
         Subcommand("setup", _RISK, [_JSON], "Put the command in quotes: `agent risk 'CMD'`."),
         Subcommand("history", Grammar("sessions", "List this project's sessions"), [_JSON]),
         Subcommand("history", Grammar("export", "Print a session as Markdown"), [_SESSION]),

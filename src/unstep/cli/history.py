@@ -14,7 +14,7 @@ from unstep.core.changes import Diff, Grouping, RestoreReport
 from unstep.core.errors import HELD_BACK
 from unstep.core.options import NEWEST, Options
 from unstep.core.outline import work_paths
-from unstep.core.reports import describe_restore, patch
+from unstep.core.reports import describe_restore, patch, stat
 from unstep.core.text import ago, counted, first_line, size
 from unstep.history.export import describe_log, export_markdown
 from unstep.history.history import History, open_history
@@ -50,6 +50,8 @@ def _show_report(report: RestoreReport, given: Namespace) -> int:
 def _show_diff(diff: Diff, given: Namespace, otherwise: str) -> int:
     if given.json:
         say_json([file.model_dump() for file in diff.files])
+    elif diff and getattr(given, "stat", False):
+        say(stat(diff))
     elif diff:
         say_patch(patch(diff))
     else:
@@ -66,6 +68,7 @@ def _step_fields(step: StepRecord) -> dict[str, object]:
         **grouping,
         "work": work_paths(step.touched),
         "recorded": step.recorded,
+        "check": step.check and step.check.model_dump(),
     }
 
 
@@ -80,7 +83,8 @@ async def redo(given: Namespace, options: Options) -> int:
 
 
 async def rewind(given: Namespace, options: Options) -> int:
-    async with opened(options, Project.session_to_read if given.turn is None else Project.open_session) as history:
+    choose = Project.open_session if isinstance(given.turn, int) else Project.session_to_read
+    async with opened(options, choose) as history:
         return _show_report(await commands.rewind(history, options.folder, given), given)
 
 
@@ -111,6 +115,23 @@ async def blame(given: Namespace, options: Options) -> int:
     for line in () if given.json else lines:
         origin = f"step {line.step:<4} {first_line(line.prompt, 24)}" if line.step else ""
         say(f"{origin:<34} {line.line:>4}  {line.text}")
+    return 0
+
+
+async def mark(given: Namespace, options: Options) -> int:
+    project = Project.for_work(options.folder)
+    async with open_history(project, project.session_to_read(given.session), EventPrinter()) as history:
+        say(f"{await commands.mark(history, options.folder, given)} `agent rewind {given.name}` comes back to it.")
+    return 0
+
+
+async def show(given: Namespace, options: Options) -> int:
+    async with opened(options, Project.session_to_read) as history:
+        content = await commands.show(history, options.folder, given)
+    if sys.stdout.isatty():
+        say(commands.as_text(content).removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(content)
     return 0
 
 

@@ -46,9 +46,13 @@ class EventPrinter:
 
     def _finish(self, step: events.StepFinished) -> None:
         problem = (
-            f"exit status {step.exit_status}" if step.exit_status else one_line(step.output.partition("\n")[0], 300)
+            f"exit status {step.exit_status}"
+            if step.exit_status
+            else one_line((step.display or step.output).partition("\n")[0], 300)
         )
         facts = {"ok": [], "interrupted": ["interrupted"]}.get(step.outcome, [f"{step.outcome}: {problem.rstrip('.')}"])
+        if step.check and step.check.last_passed:
+            facts.append(f"it passed at step {step.check.last_passed}, and `agent bisect` finds what broke it")
         if step.changes:
             facts.append(describe_changes(step.changes))
         if facts:

@@ -29,7 +29,7 @@ class Argument:
 
     def __str__(self) -> str:
         if self.names[0].startswith("-"):
-            return f"[{self.names[0]}]"
+            return f"[{' '.join(filter(None, (self.names[0], self.options.get('metavar'))))}]"
         return {"?": "[{}]", "*": "[{}…]"}.get(self.options.get("nargs", ""), "{}").format(self.options["metavar"])
 
 
@@ -53,7 +53,7 @@ class Grammar(NamedTuple):
     name: str
     summary: str
     arguments: Arguments = ()
-    free_text: bool = False  # after a slash, the rest of the line is its one argument, and needs no quotes
+    free_text: bool = False  # after a slash, the rest of the line is its last argument, and needs no quotes
 
     @property
     def takes(self) -> str:
@@ -70,7 +70,9 @@ class Grammar(NamedTuple):
         parser.hint = f"Usage: {self.usage}"
         add_arguments(parser, self.arguments)
         if self.free_text:
-            return parser.parse_args(["--", text.strip().removeprefix("-- ")] if text.strip() else [])
+            *leading, rest = text.split(maxsplit=len(self.arguments) - 1) or [""]
+            rest = rest.strip().removeprefix("-- ")
+            return parser.parse_args(["--", *leading, rest] if rest else [])
         try:
             return parse_words(parser, split_words(text))
         except ValueError:
@@ -85,6 +87,18 @@ def number(text: str) -> int:
     if not text.isdecimal() or len(text) > 9 or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
     return int(text)
+
+
+def point(text: str) -> int | str:
+    """A number, or the name of a mark."""
+    return number(text) if text.isdecimal() or not text else text
+
+
+def _past_file(text: str) -> tuple[int | str, str]:
+    when, _, path = text.partition(":")
+    if not (when and path):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a mark or a step, a colon and a path")
+    return point(when), path
 
 
 def flag(name: str, help: str = "") -> Argument:
@@ -117,16 +131,55 @@ UNDO = Grammar(
 REDO = Grammar("redo", "Take back the last undo or rewind", _RESTORING)
 REWIND = Grammar(
     "rewind",
-    "Go back to before a prompt",
+    "Go back to before a prompt, or to a mark",
     [
-        optional("turn", type=number),
+        optional("turn", "its number, or the name of a mark", type=point),
         (flag("--code", "only the files"), flag("--conversation", "only the conversation")),
         flag("--exact", "revert changes made outside the agent too"),
+        Argument("--note", metavar="TEXT", default="", help="tell the model this, such as what went wrong"),
         *_RESTORING,
     ],
 )
 LOG = Grammar("log", "List the steps", [flag("--all", "in the REPL, older steps too")])
-DIFF = Grammar("diff", "Show what one step changed, or all of them", [optional("step", type=number), _UNFOLDED])
+DIFF = Grammar(
+    "diff",
+    "Show what a step, a turn or the whole session changed",
+    [
+        optional("step", "default: all that are not undone"),
+        _PATHS,
+        Argument("--turn", type=number, metavar="N", help="the net change of that turn"),
+        flag("--stat", "only each file's count of lines"),
+        _UNFOLDED,
+    ],
+)
+MARK = Grammar("mark", "Name this moment, to show it or go back to it later", [Argument("name", metavar="NAME")])
+SHOW = Grammar(
+    "show",
+    "Print a file as it was at a mark, or before a step",
+    [Argument("file", type=_past_file, metavar="POINT:PATH", help="POINT is a mark's name or a step's number")],
+)
+_COMMAND = Argument("words", nargs=argparse.REMAINDER, metavar="CMD…", help="one quoted word runs in bash")
+AT = Grammar(
+    "at",
+    "Run a command in a copy of a past tree",
+    [
+        Argument("point", type=point, metavar="POINT", help="a mark's name, or a step's number for the tree before it"),
+        _COMMAND,
+    ],
+    free_text=True,
+)
+COMMIT = Grammar(
+    "commit",
+    "Make a git commit of some turns' changes alone",
+    [
+        Argument(
+            "turns", nargs="*", type=number, default=[], metavar="TURN", help="default: all that are not committed"
+        ),
+        Argument("-m", "--message", metavar="MESSAGE", help="default: the start of the first prompt"),
+        flag("--skip-conflicts", "leave out files in which they overlap other changes"),
+        flag("--dry-run", "say what would be committed"),
+    ],
+)
 REVIEW = Grammar(
     "review",
     "Show, apply or drop staged changes",
@@ -138,12 +191,7 @@ REVIEW = Grammar(
     ],
 )
 BLAME = Grammar("blame", "Show the step behind each line of a file", [Argument("file", metavar="FILE")])
-BISECT = Grammar(
-    "bisect",
-    "Find the first step after which a command fails",
-    [Argument("words", nargs=argparse.REMAINDER, metavar="CMD…", help="one quoted word runs in bash")],
-    free_text=True,
-)
+BISECT = Grammar("bisect", "Find the step that broke the tests, or another command", [_COMMAND], free_text=True)
 COMPACT = Grammar("compact", "Summarize the conversation to free context", [optional("focus", default="")], True)
 MODEL = Grammar("model", "Show the model, or switch to another", [optional("name")])
 TRUST = Grammar("trust", "Let this project's own settings take full effect", [flag("--revoke", "stop trusting them")])

@@ -1,17 +1,24 @@
 """The bodies of the history commands. Each takes the folder that it was typed in, and what its grammar parsed."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+from unstep.commands.grammar import number
 from unstep.core.changes import Diff, RestoreReport
 from unstep.core.errors import UsageError
+from unstep.core.messages import UserMessage
 from unstep.core.outline import outline
 from unstep.core.paths import is_within
+from unstep.core.text import one_line, size
 from unstep.history.blame import BlamedLine, blame_file
 from unstep.history.history import History
+from unstep.history.marks import add_mark, find_mark, read_at, rewind_to
+from unstep.sessions.entries import NoteEntry
 from unstep.sessions.timeline import StepRecord
+from unstep.system.decoding import decode, is_binary
 
 Restoring = Callable[[History, Path, Namespace], Awaitable[RestoreReport]]
 
@@ -34,8 +41,40 @@ async def rewind(history: History, folder: Path, given: Namespace) -> RestoreRep
         raise UsageError("Name the TURN to go back to.", hint="The log lists the turns.")
     if given.exact and given.conversation:
         raise UsageError("--exact is about files, and --conversation leaves them alone.", hint="Drop one of the two.")
-    entry_id, code, conversation = history.turn_entry(given.turn), not given.conversation, not given.code
-    return await history.rewind(entry_id, code, conversation, given.exact, given.on_conflict, given.dry_run)
+    code, conversation = not given.conversation, not given.code
+    if isinstance(given.turn, str):
+        build = partial(rewind_to, history, find_mark(history, given.turn), code, conversation, given.exact)
+        report = await history.restore(build, given.on_conflict, given.dry_run)
+    else:
+        entry_id = history.turn_entry(given.turn)
+        report = await history.rewind(entry_id, code, conversation, given.exact, given.on_conflict, given.dry_run)
+    return carrying(history, report, given.note)
+
+
+def carrying(history: History, report: RestoreReport, note: str) -> RestoreReport:
+    """Take a line from the attempt that a rewind has just left into the next one."""
+    if not (report.applied and note.strip()):
+        return report
+    message = UserMessage.of(f"[The user took back an earlier attempt, and says of it: {note.strip()}]")
+    history.log.append(NoteEntry(message=message))
+    return report.model_copy(
+        update={"conversation": f"{report.conversation} The model is told: {one_line(note)}".strip()}
+    )
+
+
+async def mark(history: History, folder: Path, given: Namespace) -> str:
+    moved = await add_mark(history, name := given.name)
+    return f"{'Moved the mark' if moved else 'Marked this moment as'} {name}{' to this moment' * moved}."
+
+
+async def show(history: History, folder: Path, given: Namespace) -> bytes:
+    point, word = given.file
+    await history.refresh()
+    return await read_at(history, point, "".join(project_paths(history, folder, [word])))
+
+
+def as_text(content: bytes) -> str:
+    return f"It is a binary file of {size(len(content))}." if is_binary(content) else decode(content).text
 
 
 async def log(history: History, folder: Path, given: Namespace) -> list[StepRecord]:
@@ -44,7 +83,28 @@ async def log(history: History, folder: Path, given: Namespace) -> list[StepReco
 
 
 async def diff(history: History, folder: Path, given: Namespace) -> Diff:
-    return await history.diff(given.step, fold=_folds(given))
+    """Its first word is a step if it is a number, and else a path."""
+    await history.refresh()
+    words = [*filter(None, [given.step]), *given.paths]
+    try:
+        step = number(words.pop(0)) if given.step and given.step.isdecimal() else None
+    except ArgumentTypeError as error:
+        raise UsageError(f"{error}.", hint="The log lists the steps.") from None
+    if step and given.turn:
+        raise UsageError("That names both a step and a turn.", hint="Drop one of the two.")
+    paths, steps = project_paths(history, folder, words), history.log.timeline.steps.values()
+    for path in (path for path in paths if not os.path.lexists(history.project.root / path)):
+        if not any(is_within(changed, [path]) for each in steps for changed in each.changed):
+            raise UsageError(
+                f"No step has changed {one_line(path)}, and it does not exist.", hint="The log lists the paths."
+            )
+    fold = _folds(given) and not paths
+    if given.turn:
+        history.turn_entry(given.turn)  # which says if there is none
+        found = await history.diff_of((each for each in steps if each.turn == given.turn), fold=fold)
+    else:
+        found = await history.diff(step, fold=fold)
+    return Diff(files=tuple(file for file in found.files if is_within(file.path, paths))) if paths else found
 
 
 async def staged(history: History, folder: Path, given: Namespace) -> Diff:

@@ -5,13 +5,20 @@ import shutil
 from argparse import Namespace
 
 from unstep.core.errors import UsageError
-from unstep.steps.bisect import BisectResult, find_culprit
+from unstep.core.events import Noticed
+from unstep.core.text import first_line
+from unstep.steps.bisect import BisectResult, find_culprit, find_what_broke
+from unstep.steps.checks import failing
 from unstep.steps.executor import Executor
 
 
-def command_words(given: Namespace, usage: str) -> list[str]:
+def _words(given: Namespace) -> list[str]:
     words: list[str] = given.words[1:] if given.words[:1] == ["--"] else given.words
-    if not any(words):
+    return words if any(words) else []
+
+
+def command_words(given: Namespace, usage: str) -> list[str]:
+    if not (words := _words(given)):
         raise UsageError("That needs a command.", hint=f"Usage: {usage} -- CMD…")
     return words
 
@@ -25,4 +32,13 @@ def command_line(words: list[str]) -> str:
 
 
 async def bisect(executor: Executor, given: Namespace) -> BisectResult:
-    return await find_culprit(executor, command_line(command_words(given, "bisect")))
+    """With no command, the tests or the build that began to fail."""
+    if words := _words(given):
+        return await find_culprit(executor, command_line(words))
+    await executor.history.refresh()
+    for step, check in failing(executor.history.log):
+        executor.history.emit(
+            Noticed(text=f"Bisecting with `{first_line(check.command)}`, which failed at step {step.number}.")
+        )
+        return await find_what_broke(executor, step, check)
+    raise UsageError("That needs a command: no test or build of this session is failing.", hint="Usage: bisect -- CMD…")

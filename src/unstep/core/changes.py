@@ -1,9 +1,9 @@
 """How two trees differ. Paths are relative to the project, with `/` between names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from unstep.core.frozen import Frozen
 from unstep.core.paths import ancestors
@@ -74,6 +74,12 @@ class FileDiff(Frozen):
     renamed_from: str | None = None  # only in a folded diff, which then has no entry for that path
 
 
+def line_counts(hunks: Iterable[str]) -> tuple[int, int]:
+    """How many lines they add, and how many they remove."""
+    text = "".join(hunks)
+    return text.count("\n+"), text.count("\n-")
+
+
 class Diff(Frozen):
     """How files and git state changed."""
 
@@ -95,6 +101,7 @@ class RestoreReport(Frozen):
     steps: tuple[int, ...] = ()
     merged: tuple[str, ...] = ()  # kept later edits, by a three-way merge
     conflicts: tuple[str, ...] = ()
+    conflict_diffs: tuple[FileDiff, ...] = Field(default=(), exclude=True)  # what forcing would do to those
     skipped: tuple[str, ...] = ()  # conflicts that the user chose to leave as they are
     missed: tuple[str, ...] = ()  # could not be written, or changed during the restore
     uncovered: tuple[str, ...] = ()  # could not be brought back

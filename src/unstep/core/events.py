@@ -93,6 +93,16 @@ class OutputStreamed(Frozen):
     text: str
 
 
+class Check(Frozen):
+    """The tests or the build that a command ran."""
+
+    command: str  # without the rest of the step's command, so that it can be run again
+    setup: str = ""  # what it needs first, such as `source .venv/bin/activate`
+    folder: str = "."  # relative to the project
+    passed: bool
+    last_passed: int | None = None  # of one that failed: the step at which it last passed, if it ever did
+
+
 class StepFinished(Frozen):
     """Sent once for every started step, including denied and interrupted ones."""
 
@@ -113,6 +123,8 @@ class StepFinished(Frozen):
     refused_by: Refuser | None = None
     irreversible: tuple[str, ...] = ()  # what it did that undo cannot reverse
     display: str | None = None  # `output` without what is meant for the model alone, where they differ
+    summary: str = ""  # such as "12 matches in 3 files"
+    check: Check | None = None
 
 
 class CaptureProgressed(Frozen):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from unstep.core.changes import line_counts
 from unstep.core.outline import Outlined, count_by_products, outline
 from unstep.core.text import counted, first_line, listed, one_line
 
@@ -59,18 +60,19 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
         return [ReportLine(f"{headline}: {listed([*whole.names, *whole.git], most) or 'only caches and logs'}.")]
     verb = "written" if report.kind in ("apply", "redo") else "restored"
     labels = {"created": verb, "changed": verb, "deleted": "deleted", "renamed": "renamed"}
+    labels = labels if report.applied else {kind: f"to be {label}" for kind, label in labels.items()}
     groups = {label: [item for item in whole.work if labels[item.verb] == label] for label in labels.values()}
     counts = [(sum(item.files or 1 for item in items), label) for label, items in groups.items() if items]
     said = [f"{counted(n, 'file') if not index else f'{n:,}'} {label}" for index, (n, label) in enumerate(counts)]
     if not report.changes and (report.skipped or report.held_back):
-        said = ["no file changed"]
+        said = ["no file changed" if report.applied else "no file would change"]
     for tree in whole.generated:
         groups[labels[tree.verb]].append(tree)
     details: list[tuple[str, Sequence[str], bool]] = [
         *((label, [item.name for item in items], any(i.notable for i in items)) for label, items in groups.items()),
         ("git", whole.git, False),
         ("also", [count_by_products(whole.by_products)] * bool(whole.by_products), False),
-        ("merged with later edits", report.merged, False),
+        ("to be " * (not report.applied) + "merged with later edits", report.merged, False),
         ("kept, as changed meanwhile by someone else", report.meanwhile, False),
         ("left as they are", report.skipped, True),
         ("could not be written, or changed meanwhile", report.missed, True),
@@ -122,6 +124,27 @@ def patch(diff: Diff) -> str:
     remarks = [f"git: {one_line(phrase)}" for phrase in diff.git]
     remarks += [f"also {count_by_products(diff.by_products)}"] * bool(diff.by_products)
     return "".join(map(_file_patch, diff.files)) + "".join(f"# {remark}\n" for remark in remarks)
+
+
+def stat(diff: Diff) -> str:
+    """A line for each file, then the totals."""
+    names = [one_line(f"{file.renamed_from} → " * bool(file.renamed_from) + file.path) for file in diff.files]
+    column = min(max(map(len, names), default=0), 60)
+    lines = []
+    for name, file in zip(names, diff.files, strict=True):
+        facts = [
+            _counts(file.hunks),
+            file.kind * (file.kind != "changed" and not file.renamed_from),
+            one_line(file.remark),
+        ]
+        lines.append(f"{name:{column}}  {' '.join(filter(None, facts))}".rstrip())
+    lines += [f"git: {one_line(phrase)}" for phrase in diff.git]
+    total = f"{counted(len(diff.files), 'file')} {_counts([hunk for file in diff.files for hunk in file.hunks])}"
+    return "\n".join([*lines, total.strip() + f", and {count_by_products(diff.by_products)}" * bool(diff.by_products)])
+
+
+def _counts(hunks: Sequence[str]) -> str:
+    return " ".join(f"{sign}{count:,}" for sign, count in zip("+-", line_counts(hunks), strict=True) if count)
 
 
 def _file_patch(diff: FileDiff) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from unstep.core.reports import describe_changes
 from unstep.core.text import fenced, first_line, printable
+from unstep.history.marks import marks_in
 from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
 
@@ -36,9 +37,11 @@ def _step_lines(step: StepRecord) -> str:
     marks = {
         step.outcome or "running": step.outcome != "ok",
         f"for task {step.helper}": step.helper is not None,
+        "passed": bool(step.check and step.check.passed),
+        "failed": step.outcome == "failed" or bool(step.check and not step.check.passed),
         "staged": step.staged,
         "local changes undone" if step.irreversible else "undone": step.undone,
-        "partly undone": bool(step.reversal.paths),
+        "partly undone": bool(step.reversal.paths or step.reversal.hunks),
         "cannot be undone": bool(step.irreversible),
     }
     marked = ", ".join(mark for mark, applies in marks.items() if applies)
@@ -54,4 +57,6 @@ def describe_log(log: SessionFile, steps: Sequence[StepRecord]) -> str:
     }
     for step in steps:
         lines.setdefault(step.turn, []).append(_step_lines(step))
-    return "\n".join(line for turn in lines.values() for line in turn) or "No steps yet."
+    for name, mark in marks_in(log).items():
+        lines.setdefault(mark.turn, []).append(f"Mark {name}")
+    return "\n".join(line for _, turn in sorted(lines.items()) for line in turn) or "No steps yet."

@@ -1,7 +1,7 @@
 """Undo, redo and rewind. Slash commands, subcommands and the model's `undo` tool all come here."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -27,17 +27,19 @@ from unstep.history.undo.restorer import Restorer
 from unstep.sessions.entries import PromptEntry, RestoreEntry, Span
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
+from unstep.sessions.timeline import StepRecord
 from unstep.snapshots.errors import DamagedStore
 from unstep.system.tasks import closing
 
-PREVIEWED_FILES = 50
+PREVIEWED_FILES = 200
 
+Build = Callable[[Requests], RestoreRequest]  # called once nothing else can write
 StillWriting = Callable[[], Sequence[str]]  # a warning for each thing that could change files right after a restore
 
 
 @dataclass(frozen=True)
 class Preview:
-    """What restoring the code to some point would do."""
+    """What a restore would do to the files."""
 
     report: RestoreReport
     diffs: list[FileDiff]
@@ -133,10 +135,14 @@ class History:
         async with self.recovery.settled():
             return await self._carry_out(self._requests.retry(prompt), "stop", dry_run=False)
 
-    async def preview(self, entry_id: int, exact: bool = False) -> Preview:
+    async def restore(self, build: Build, on_conflict: OnConflict = "stop", dry_run: bool = False) -> RestoreReport:
+        async with self.recovery.settled():
+            return await self._carry_out(build(self._requests), on_conflict, dry_run)
+
+    async def preview(self, build: Build) -> Preview:
         async with self.lock.local:
             await self.recorder.jobs.catch_up()
-            restore = self._requests.rewind_code(entry_id, exact)
+            restore = build(self._requests)
             plan = await self._restorer.plan(restore.moves, "stop")
             diffs = await asyncio.to_thread(lambda: list(islice(plan.diffs(), PREVIEWED_FILES)))
         return Preview(self._annotated(plan.report(restore.kind, restore.subject), restore), diffs)
@@ -213,11 +219,15 @@ class History:
         """What one step changed, or the net change of all that are not undone."""
         await self.refresh()
         if step is None:
-            return await self._diff(net_spans([s for s in self.log.timeline.steps.values() if s.undoable]), fold=fold)
+            return await self.diff_of(self.log.timeline.steps.values(), fold=fold)
         own, *delegated = self.log.timeline.with_subagent_steps(self.step(step))
         return await self._diff(
             net_spans([own, *delegated]) if delegated or own.parts[1:] else own.spans, own.touched.git, fold
         )
+
+    async def diff_of(self, steps: Iterable[StepRecord], *, fold: bool = True) -> Diff:
+        """The net change of those that are not undone."""
+        return await self._diff(net_spans([step for step in steps if step.undoable]), fold=fold)
 
     async def _diff(self, spans: Sequence[Span], git: tuple[str, ...] = (), fold: bool = True) -> Diff:
         self.snapshotter.require(snapshot for span in spans for snapshot in (span.before, span.after))

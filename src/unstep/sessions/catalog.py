@@ -11,7 +11,7 @@ from unstep.sessions.file import LINE_START, SUFFIX
 from unstep.sessions.locks import is_running
 
 # A restore does not count as work: `agent undo --session OLD` must not change which session is the newest.
-_WORK = re.compile(LINE_START % b"opened|prompted|step_began" + rb".*\n", re.MULTILINE)
+_WORK = re.compile(LINE_START % b"opened|prompted|step_began|titled" + rb".*\n", re.MULTILINE)
 _CLOCK_SECONDS = 2  # the coarsest file clock
 
 
@@ -28,7 +28,7 @@ class SessionSummary:
     fork: bool
 
 
-def _prompt_in(line: bytes) -> str:
+def _text_in(line: bytes) -> str:
     try:
         return str(json.loads(line)["text"])
     except (ValueError, KeyError, RecursionError):
@@ -41,12 +41,13 @@ def _summarize(path: Path) -> SessionSummary | None:
     except OSError:
         return None
     prompts = [match for match in work if match[1] == b"prompted"]
-    if all(match[1] == b"opened" for match in work):
+    names = prompts[:1] + [match for match in work if match[1] == b"titled"]
+    if all(match[1] in (b"opened", b"titled") for match in work):
         return None
     last = next(m for m in reversed(work) if m[1] != b"opened" or b'"forked_from"' in m[0])
     return SessionSummary(
         id=path.stem,
-        title=_prompt_in(prompts[0][0]) if prompts else "",
+        title=_text_in(names[-1][0]) if names else "",
         time=min(float(last[2]), written + _CLOCK_SECONDS),  # a damaged time must not keep it the newest for ever
         turns=len(prompts),
         steps=sum(match[1] == b"step_began" for match in work),

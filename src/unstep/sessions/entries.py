@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from unstep.core.changes import ChangeKind, Changes, FileChange, Grouping
-from unstep.core.events import Category, StepOutcome
+from unstep.core.events import Category, Check, StepOutcome
 from unstep.core.frozen import Frozen
 from unstep.core.messages import AssistantMessage, ToolResult, Usage, UserMessage
 from unstep.core.options import Effort, Mode
@@ -79,12 +79,24 @@ def _grouping(changes: Changes | ChangedPaths) -> dict[str, Any]:
     return {name: getattr(changes, name) for name in _GROUPS}
 
 
+class UndoneHunk(Frozen):
+    """One hunk of a file that a step changed, and the move that took it out."""
+
+    index: int
+    move: Span
+
+    @property
+    def path(self) -> str:
+        return "".join(self.move.only)
+
+
 class UndoState(Frozen):
     """How much of a step is undone: all of it, some paths, or by default nothing."""
 
     whole: bool = False
     paths: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # of a whole one: paths that had to be left, and can be tried again
+    hunks: tuple[UndoneHunk, ...] = ()  # of one that is not whole
 
 
 class BaseEntry(Frozen):
@@ -125,11 +137,12 @@ class PromptEntry(BaseEntry):
 
 
 class TurnSnapshotEntry(BaseEntry):
-    """The project as it was when a turn began."""
+    """The project as it was when a turn began, or at a moment that the user named."""
 
     type: Literal["marked"] = "marked"
     turn: int
     snapshot: str
+    name: str | None = None
 
 
 class ReplyEntry(BaseEntry):
@@ -202,6 +215,30 @@ class StepEndEntry(BaseEntry):
     meanwhile: tuple[str, ...] = ()  # some of what others changed while it ran, in words
 
 
+class StepResultEntry(BaseEntry):
+    """What a command came to, as far as no other entry says."""
+
+    type: Literal["step_resulted"] = "step_resulted"
+    step: int
+    check: Check | None = None
+    output: str | None = None  # of the user's own command, or a subagent's
+
+
+class CommitEntry(BaseEntry):
+    """The steps whose changes a `commit` step put into git."""
+
+    type: Literal["committed"] = "committed"
+    step: int
+    steps: tuple[int, ...]
+
+
+class TitleEntry(BaseEntry):
+    """The name that the user gave the session."""
+
+    type: Literal["titled"] = "titled"
+    text: str
+
+
 class JobWroteEntry(BaseEntry):
     """More changes of a step that has ended, made by the job that it started."""
 
@@ -266,6 +303,7 @@ class CutsEntry(BaseEntry):
 
 LogEntry = Annotated[
     HeaderEntry | ConfigEntry | PromptEntry | TurnSnapshotEntry | ReplyEntry | ToolResultEntry | NoteEntry | UsageEntry
-    | StepStartEntry | StepEndEntry | JobWroteEntry | LastingEntry | RestoreEntry | SummaryEntry | CutsEntry,
+    | StepStartEntry | StepEndEntry | JobWroteEntry | LastingEntry | RestoreEntry | SummaryEntry | CutsEntry
+    | StepResultEntry | CommitEntry | TitleEntry,
     Field(discriminator="type"),
 ]  # fmt: skip

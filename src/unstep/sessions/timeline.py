@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unstep.core.changes import Changes
-from unstep.core.events import Category, StepOutcome
+from unstep.core.events import Category, Check, StepOutcome
 from unstep.core.messages import Usage
 from unstep.core.outline import Outline, outline
 from unstep.core.paths import ancestors
@@ -43,6 +43,7 @@ class StepRecord:
     spans: tuple[entries.Span, ...] = ()
     recorded: bool = False
     job_lost: bool = False
+    check: Check | None = None
     meanwhile: tuple[str, ...] = ()
     # The entries that its spans come from. A job's come in between those of later steps.
     parts: tuple[entries.StepEndEntry | entries.JobWroteEntry, ...] = ()
@@ -161,6 +162,8 @@ class Timeline:
                 step.outcome, step.recorded, step.meanwhile = entry.outcome, entry.recorded, entry.meanwhile
                 step.credit(entry)
                 self.open_steps.discard(entry.step)
+            case entries.StepResultEntry() if step := self.steps.get(entry.step):
+                step.check = entry.check
             case entries.JobWroteEntry(lost=True) if step := self.steps.get(entry.step):
                 step.job_lost = True
             case entries.JobWroteEntry() if step := self.steps.get(entry.step):

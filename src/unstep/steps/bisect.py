@@ -1,32 +1,23 @@
 """Finds the first step after which a command fails, by running it on copies of past trees."""
 
 import asyncio
-import tempfile
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 
 from unstep.core.changes import Diff
 from unstep.core.errors import NothingToDo
-from unstep.core.events import Noticed
-from unstep.core.launch import Confine
+from unstep.core.events import Check, Noticed
 from unstep.core.reports import patch
 from unstep.core.text import clipped, first_line
-from unstep.history.history import History
-from unstep.history.retention import TRIAL_LOCK, TRIAL_PREFIX
-from unstep.safety.sandbox.policy import Policy
 from unstep.sessions.entries import Span
 from unstep.sessions.timeline import StepRecord
+from unstep.steps.asking import Proposal
 from unstep.steps.executor import Executor
-from unstep.system.files import erase
-from unstep.system.locks import Lock
-from unstep.system.tasks import uninterrupted
+from unstep.steps.past import Past
 from unstep.tools.base import StepContext
-from unstep.tools.shell.launch import command_file, shell_launch
-from unstep.tools.shell.process import Finished, run_process
-from unstep.tools.workspace import Workspace
+from unstep.tools.shell.bash import Bash
+from unstep.tools.shell.process import Finished
 
-TRIAL_SECONDS = 1800
 SHOWN_FILES = 50
 MOST_RUNS = 30
 
@@ -47,27 +38,38 @@ class BisectResult:
 
 async def find_culprit(executor: Executor, command: str, step: StepContext | None = None) -> BisectResult:
     """Within a `step` it keeps to that step's sandbox. The user's own search is no step: it changes no file."""
-    history, gate = executor.history, executor.gate
-    confine = step.confine if step else gate.confine(Policy(root=history.project.root, approved=True))
-    # Where it can, the sandbox shows each copy at the project's own path, as virtual environments need.
-    workspace = replace(step.workspace if step else executor.workspace, stage_mounted=gate.sandbox.mounts_stage)
-    await history.refresh()
-    return await _Search(history, workspace, confine, command).run()
+    past = Past.of(executor, step.workspace, step.confine) if step else Past.of(executor)
+    await executor.history.refresh()
+    return await _Search(past, command).run()
+
+
+async def find_what_broke(executor: Executor, step: StepRecord, check: Check) -> BisectResult:
+    """Search with a step's own command, from where it last passed. What the model wrote stays in the sandbox."""
+    workspace, gate = replace(executor.workspace, cwd=executor.workspace.root / check.folder), executor.gate
+    confine, command = None, " && ".join(filter(None, (check.setup, check.command)))
+    if step.actor == "model":
+        tool = Bash.model_validate({"command": command})
+        permit = await gate.assess(proposal := Proposal(tool, tool.effect(workspace), workspace), (), own=False)
+        overseer = gate.overseer(proposal, permit, lambda effect: None)
+        confine = gate.confine(replace(permit.policy, approved=False, overseer=overseer))
+    return await _Search(Past.of(executor, workspace, confine), command, check.last_passed or 0).run()
 
 
 class _Search:
-    def __init__(self, history: History, workspace: Workspace, confine: Confine, command: str) -> None:
-        self._history, self._workspace, self._confine, self._command = history, workspace, confine, command
+    def __init__(self, past: Past, command: str, passed_at: int = 0) -> None:
+        self._past, self._history, self._command, self._passed_at = past, past.history, command, passed_at
         self._trials: dict[str, Finished] = {}
 
     async def run(self) -> BisectResult:
         steps = [
             (step, span)
             for step in self._history.log.timeline.steps.values()
-            if step.undoable
+            if step.undoable and not step.is_incidental and step.number > self._passed_at
             for span in step.whole_spans[:1]
             if span.place.kind != "outside"
         ]
+        if not steps and self._passed_at:
+            return self._nobody(f"No step that is still in place has changed a file since step {self._passed_at}.")
         if not steps:
             raise NothingToDo("No step of this session has changed files, so there is nothing to search.")
         last, span = steps[-1]
@@ -90,6 +92,8 @@ class _Search:
             return self._nobody(
                 f"It was broken between steps {steps[low - 1][0].number} and {step.number}, by no step."
             )
+        if self._passed_at:
+            return self._nobody(f"It passed at step {self._passed_at}, but already fails before step {step.number}.")
         return await self._failed_from_the_start(steps)
 
     async def _failed_from_the_start(self, steps: list[tuple[StepRecord, Span]]) -> BisectResult:
@@ -113,25 +117,6 @@ class _Search:
 
     async def _passes(self, snapshot: str, when: str) -> bool:
         if snapshot not in self._trials:
-            self._trials[snapshot] = await self._try_on(snapshot)
+            self._trials[snapshot] = await self._past.run(snapshot, self._command)
             self._history.emit(Noticed(text=f"{'fails' if self._trials[snapshot].exit_status else 'passes'} {when}"))
         return not self._trials[snapshot].exit_status
-
-    async def _try_on(self, snapshot: str) -> Finished:
-        project = self._history.project
-        self._history.snapshotter.require([snapshot])
-        scratch = Path(tempfile.mkdtemp(prefix=TRIAL_PREFIX, dir=project.folder))
-        copy = scratch / "tree" / (project.root.name or "project")
-        owner = Lock(scratch / TRIAL_LOCK)  # pruning removes the copies whose process has died
-        try:
-            owner.acquire()
-            copy.parent.mkdir()
-            await uninterrupted(asyncio.to_thread(project.store.export, snapshot, copy))
-            workspace = replace(self._workspace, stage=copy)
-            cwd = workspace.cwd if workspace.on_disk(workspace.cwd).is_dir() else workspace.root
-            launch = shell_launch(workspace.for_commands(cwd), workspace.env)
-            with command_file(self._command, workspace.exports) as script:
-                return await run_process(self._confine(replace(launch, copy=copy)), timeout=TRIAL_SECONDS, stdin=script)
-        finally:
-            owner.release()
-            await uninterrupted(asyncio.to_thread(erase, scratch))

@@ -14,7 +14,7 @@ from unstep.core.approval import Approver
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
-from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
+from unstep.core.events import Check, Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
 from unstep.core.messages import Image, UserMessage
 from unstep.core.options import Mode
 from unstep.core.outline import work_paths
@@ -24,8 +24,18 @@ from unstep.history.mirror_queue import MirrorQueue
 from unstep.history.snapshotter import PROJECT
 from unstep.models.providers import with_settings
 from unstep.safety.sandbox.policy import Policy
-from unstep.sessions.entries import Actor, LastingEntry, NoteEntry, Place, PromptEntry, Span, StepStartEntry
+from unstep.sessions.entries import (
+    Actor,
+    LastingEntry,
+    NoteEntry,
+    Place,
+    PromptEntry,
+    Span,
+    StepResultEntry,
+    StepStartEntry,
+)
 from unstep.steps.asking import Denied, Proposal
+from unstep.steps.checks import check_of
 from unstep.steps.gate import Gate, Permit, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
 from unstep.steps.suspension import suspending_with
@@ -120,13 +130,13 @@ class Executor:
         self._staged_in_turn: int | None = None
         self._sandbox_named = False
 
-    async def run_own(self, tool: Tool) -> StepFinished:
+    async def run_own(self, tool: Tool, typed: str = "") -> StepFinished:
         """The user's own command, as a turn of one step. It works on their real files in every mode."""
-        turn = self._recorder.begin_turn(PromptEntry(turn=0, text=f"!{tool.title()}")).turn
+        turn = self._recorder.begin_turn(PromptEntry(turn=0, text=typed or f"!{tool.title()}")).turn
         workspace = replace(self.workspace)
         result = await self.execute(tool, Caller(workspace, turn, actor="user"))
         self.workspace.cwd = workspace.cwd
-        note = f"[The user ran `{tool.title()}`:\n{result.describe()}]"
+        note = f"[The user ran `{typed or tool.title()}`:\n{result.describe()}]"
         self.history.log.append(NoteEntry(message=UserMessage.of(note)))
         return result.event
 
@@ -142,7 +152,10 @@ class Executor:
                 output = await self._admit_and_run(run, held)
                 outcome = "failed" if output.failed else "ok"
             except (ToolError, SnapshotError) as error:
-                output = Output(f"{error.message}\n{error.hint}".strip())
+                output = Output(
+                    f"{error.message}\n{error.hint}".strip(),
+                    display=error.message if run.caller.actor == "model" else None,
+                )
                 run.refused_by = error.by if isinstance(error, Denied) else None
                 outcome = "denied" if run.refused_by else "failed"
             except asyncio.CancelledError:
@@ -344,7 +357,20 @@ class Executor:
             irreversible=record.irreversible,
             refused_by=run.refused_by,
             display=output.display,
+            summary=output.summary,
+            check=self._note_result(run, output),
         )
+
+    def _note_result(self, run: _Run, output: Output) -> Check | None:
+        effect, caller, log = run.proposal.effect, run.caller, self.history.log
+        if not isinstance(effect, Runs):
+            return None
+        check = check_of(effect, output, caller.workspace, log) if run.proposal.tool.category == "command" else None
+        unlogged = caller.actor != "model" or caller.helper is not None
+        if check or unlogged:
+            text = output.text if output.display is None else output.display
+            log.append(StepResultEntry(step=run.number, check=check, output=text if unlogged else None))
+        return check
 
     async def _diffs(self, spans: tuple[Span, ...], changes: Changes) -> tuple[FileDiff, ...]:
         if not 0 < len(work_paths(changes)) <= DIFFED_FILES:

@@ -24,6 +24,7 @@ class Output:
     failed: bool = False
     exit_status: int | None = None
     display: str | None = None  # for the user, where some of `text` is meant for the model alone
+    summary: str = ""  # for the user, in a few words
 
     def with_note(self, note: str) -> "Output":
         """With more to say to both."""

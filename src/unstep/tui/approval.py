@@ -38,7 +38,9 @@ async def ask_approval(terminal: Terminal, question: Question) -> Answer | None:
     if question.for_session:
         keys["a"] = f"yes to {question.for_session} in this session"
     while True:
-        key = await terminal.ask(Choice(_body(question), keys, unexpected=True))
+        key = await terminal.ask(
+            Choice(_body(question), keys, unexpected=True, colour=WARN if question.reversible else BAD)
+        )
         if key is None:
             return None
         if key != "t":

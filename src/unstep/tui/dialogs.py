@@ -12,6 +12,8 @@ T = TypeVar("T")
 ENTER = ("c-m", "c-j")
 CANCEL = ("escape", "c-c", "<sigint>")
 PASTE = "<bracketed-paste>"
+NEW_LINE = "\x1b[27;2;13~"  # the data of an Enter that was pressed with Shift, Alt or Ctrl
+_FOR_THE_BOX = ("/", "!", PASTE, "up", "s-tab", "c-o", "c-r", "c-g", "c-v")
 YES_OR_NO = {"y": "yes", "n": "no"}
 
 
@@ -37,6 +39,7 @@ class Dialog(ABC, Generic[T]):
     """Its answer is None when the user backs out."""
 
     cursor: tuple[int, int] | None = None  # row and column, where text is being typed
+    colour = ACCENT  # of the bar down its left side
     optional = False  # an offer: it gives way to a user who would rather type
 
     def __init__(self) -> None:
@@ -64,9 +67,16 @@ class Choice(Dialog[str]):
     """A question that one letter answers. Enter answers nothing."""
 
     def __init__(
-        self, body: Sequence[Line], keys: Mapping[str, str], *, unexpected: bool = False, optional: bool = False
+        self,
+        body: Sequence[Line],
+        keys: Mapping[str, str],
+        *,
+        unexpected: bool = False,
+        optional: bool = False,
+        colour: str = ACCENT,
     ) -> None:
         super().__init__()
+        self.colour = colour
         self.body = list(body)
         self.keys = keys
         self.optional = optional
@@ -79,7 +89,7 @@ class Choice(Dialog[str]):
         return [*body, *key_hints(self.keys, width, PLAIN), *remark]
 
     def gives_way_to(self, key: str) -> bool:
-        return key in ("/", "!") and not self.unexpected
+        return key in _FOR_THE_BOX if self.optional else key in ("/", "!") and not self.unexpected
 
     def press(self, key: str, data: str) -> None:
         if key.lower() in self.keys:
@@ -93,23 +103,23 @@ class Choice(Dialog[str]):
 class TextField(Dialog[str]):
     """One line of text, which never reaches the prompt history."""
 
-    def __init__(self, question: str, *, secret: bool = False) -> None:
+    def __init__(self, question: str, *, secret: bool = False, text: str = "") -> None:
         super().__init__()
         self.question = question
         self.secret = secret
-        self._text = ""
+        self.text = text
 
     def lines(self, width: int, height: int) -> list[Line]:
         question = wrapped([[(BOLD, self.question)]], width)
-        shown = "•" * len(self._text) if self.secret else self._text
+        shown = "•" * len(self.text) if self.secret else self.text
         entry = clip([(ACCENT, "› "), (PLAIN, shown[-max(width - 4, 1) :])], width)
         self.cursor = (len(question), width_of(entry))
         return [*question, entry, *key_hints({"Enter": "done", "Esc": "back"}, width)]
 
     def press(self, key: str, data: str) -> None:
         if key in ENTER:
-            self.finish(self._text.strip())
+            self.finish(self.text.strip())
         elif key in CANCEL:
             self.finish(None)
         else:
-            self._text = edited(self._text, key, data)
+            self.text = edited(self.text, key, data)

@@ -1,49 +1,25 @@
 """Turns a session's events into scrollback, and into the live lines above the input box."""
 
 import time
-from collections import deque
-from dataclasses import dataclass
 
 from unstep.core import events
-from unstep.core.text import counted, first_line, size
+from unstep.core.text import counted, size
 from unstep.tui import steps
 from unstep.tui.diffs import report_lines
-from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, PLAIN, WARN, Line, clip, indented, joined, styled, wrap, wrapped
+from unstep.tui.folds import Fold, Folds
+from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, WARN, Line, clip, indented, joined, styled, wrap, wrapped
 from unstep.tui.markdown import MarkdownStream
-from unstep.tui.terminal import Terminal
+from unstep.tui.step_feed import StepFeed
+from unstep.tui.terminal import Terminal, queued_lines
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPINNER_SECONDS = 0.1
 QUIET_SECONDS = 0.2  # work that is over sooner shows no spinner
 LIVE_ROWS = 12
-LIVE_OUTPUT_ROWS = 5
-LIVE_OUTPUT_CHARACTERS = 2000
-FOLDS_KEPT = 200
-# Rows shown before the rest is folded.
-DIFF_ROWS = 24
-NEW_FILE_ROWS = 6
-OUTPUT_ROWS = 3
-FAILURE_ROWS = 6
-OWN_OUTPUT_ROWS = 40
+LIVE_REASONING_CHARACTERS = 2000
 REASONING_ROWS = 3
 PROMPT_ROWS = 12
 TODO_ROWS = 7
-
-
-@dataclass
-class Fold:
-    """Output that Ctrl-O can open."""
-
-    step: int | None
-    heading: Line
-    lines: list[Line]
-    hidden: bool  # some of it has not been shown
-
-
-@dataclass
-class _Running:
-    started: events.StepStarted
-    output: str = ""
 
 
 class Feed:
@@ -51,21 +27,24 @@ class Feed:
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self.folds: deque[Fold] = deque(maxlen=FOLDS_KEPT)
+        self.folds = Folds("/output" if terminal.is_plain else "Ctrl-O")
+        self.steps = StepFeed(self.folds)
         self.todos: tuple[events.Todo, ...] = ()
         self.steering: list[str] = []
         self.activity = ""
-        self.own_command = False  # the user ran it, so its output is what they came for
         self._began: float | None = None
-        self._ticked = 0.0
+        self._ticked = self.took = 0.0
         self._answer = MarkdownStream()
         self._reasoning = ""
-        self._running: dict[int, _Running] = {}
         self._after_prose = False
 
     def begin(self) -> None:
         self._began = self._ticked = time.monotonic()
         self.activity = ""
+
+    @property
+    def seconds(self) -> float:
+        return 0 if self._began is None else time.monotonic() - self._began
 
     def tick(self, *, waiting: bool) -> None:
         """The clock beside the spinner stands still while the user is being asked."""
@@ -75,13 +54,15 @@ class Feed:
 
     def end(self) -> None:
         self._finish_reply()
-        self._began = None
-        self._running.clear()
+        self._flush_steps()
+        self.took, self._began = self.seconds, None
+        self.steps.end()
         self.steering.clear()
-        self.own_command = False
         self._terminal.refresh()
 
     def show(self, event: events.Event) -> None:
+        if isinstance(event, events.Restored | events.Noticed | events.RequestRetried | events.TurnFinished):
+            self._flush_steps()
         match event:
             case events.TextStreamed():
                 self._finish_reasoning()
@@ -105,10 +86,10 @@ class Feed:
                 self.echo(event.text)
             case events.StepStarted():
                 self._finish_reply()
-                self._running[event.step] = _Running(event)
-            case events.OutputStreamed() if running := self._running.get(event.step):
+                self.steps.start(event)
+            case events.OutputStreamed():
                 self.activity = ""
-                running.output = (running.output + event.text)[-LIVE_OUTPUT_CHARACTERS:]
+                self.steps.stream(event.step, event.text)
             case events.StepFinished():
                 self._finish_step(event)
             case events.CaptureProgressed():
@@ -129,22 +110,28 @@ class Feed:
         rows = [row for line in lines[: PROMPT_ROWS + 1] for row in wrap(clip(line, width * PROMPT_ROWS), width - 2)]
         if len(rows) > PROMPT_ROWS:
             rows[PROMPT_ROWS - 1 :] = [[(DIM, f"… {counted(len(prompt), 'character')} in all")]]
+        self._flush_steps()
         self._terminal.gap()
         self._terminal.print([[(f"{ACCENT} {BOLD}", "› "), *rows[0]], *indented(rows[1:])])
         self._after_prose = not prompt.startswith("!")
 
     def prose(self, lines: list[Line]) -> None:
         if lines:
+            self._flush_steps()
             self._terminal.gap()
             self._terminal.print(lines)
             self._after_prose = True
 
     def step(self, lines: list[Line]) -> None:
         """Steps stand together, apart from prose."""
-        if self._after_prose:
-            self._terminal.gap()
-        self._after_prose = False
-        self._terminal.print(lines)
+        if lines:
+            if self._after_prose:
+                self._terminal.gap()
+            self._after_prose = False
+            self._terminal.print(lines)
+
+    def _flush_steps(self) -> None:
+        self.step(self.steps.flush(self._terminal.width))
 
     def _finish_reply(self) -> None:
         self._finish_reasoning()
@@ -155,51 +142,15 @@ class Feed:
         text, self._reasoning = self._reasoning.strip(), ""
         if text:
             lines = wrapped(styled(text, f"{DIM} italic"), self._terminal.width)
-            self.prose(self._folded(Fold(None, [(BOLD, "Reasoning")], lines, False), REASONING_ROWS))
+            fold = Fold.of(None, [(BOLD, "Reasoning")], lines)
+            self.prose(self.folds.add(fold, REASONING_ROWS, self._terminal.width))
 
     def _finish_step(self, step: events.StepFinished) -> None:
-        self._running.pop(step.step, None)
         self.activity = ""
         if step.category == "plan" and step.outcome == "ok" and not self._terminal.is_plain:
-            return  # the live checklist shows it
-        head = steps.step_lines(step, self._terminal.width)
-        if steps.is_edit(step):
-            lines = steps.edit_lines(step)
+            self.steps.drop(step.step)  # the live checklist shows it
         else:
-            lines = steps.output_lines(
-                step.output if step.display is None else step.display, PLAIN if self.own_command else DIM
-            )
-        fold = Fold(step.step, head[0], lines, False)
-        shown = self._folded(
-            fold, self._rows_for(step), last=step.category == "command", width=self._terminal.width - 4
-        )
-        self.step([*head, *indented(shown, 4)])
-
-    def _rows_for(self, step: events.StepFinished) -> int:
-        if self.own_command:
-            return OWN_OUTPUT_ROWS
-        if step.outcome == "denied":
-            return 0 if step.refused_by == "user" else OUTPUT_ROWS
-        if steps.is_edit(step):
-            return NEW_FILE_ROWS if step.diffs[0].kind == "created" else DIFF_ROWS
-        if step.category == "command":
-            return FAILURE_ROWS if step.outcome == "failed" else OUTPUT_ROWS
-        return 0 if step.outcome == "ok" else OUTPUT_ROWS
-
-    def _folded(self, fold: Fold, rows: int, *, last: bool = False, width: int = 0) -> list[Line]:
-        """The first rows or the last, with a note of how to see the rest."""
-        self.folds.append(fold)
-        if not rows:
-            return []
-        over = len(fold.lines) - rows
-        whole = fold.lines if over <= 1 else fold.lines[-rows:] if last else fold.lines[:rows]
-        width = width or self._terminal.width
-        shown = [clip(line, 3 * width) for line in whole]
-        fold.hidden = over > 1 or any(line[-1:] == [(DIM, "…")] for line in shown)
-        shown = wrapped(shown, width)
-        opener = "/output" if self._terminal.is_plain else "Ctrl-O"
-        note: list[Line] = [[(DIM, f"… {counted(over, 'more line')} ({opener})")]] if over > 1 else []
-        return [*note, *shown] if last else [*shown, *note]
+            self.step(self.steps.finish(step, self._terminal.width))
 
     def _finish_turn(self, turn: events.TurnFinished) -> None:
         self._finish_reply()
@@ -213,25 +164,17 @@ class Feed:
     def live(self, width: int, height: int) -> list[Line]:
         if self._began is None:
             return []
-        elapsed = time.monotonic() - self._began
+        elapsed = self.seconds
         lines = self._answer.tail(width, LIVE_ROWS)
         if self._reasoning.strip():
-            tail = styled(self._reasoning[-LIVE_OUTPUT_CHARACTERS:].strip(), f"{DIM} italic")
+            tail = styled(self._reasoning[-LIVE_REASONING_CHARACTERS:].strip(), f"{DIM} italic")
             lines = wrapped(tail, width)[-REASONING_ROWS:]
-        lines = [[], *lines] if lines or (self._running and self._after_prose) else []
-        lines += self._running_lines()
+        running = self.steps.live(width)
+        lines = [*[[]] * bool(running and self._after_prose), *running, *[[]] * bool(lines), *lines]
         if elapsed >= QUIET_SECONDS:
             frame = SPINNER[int(elapsed / SPINNER_SECONDS) % len(SPINNER)]
             parts = (self.activity or "Working", steps.duration(elapsed), "Esc stops")
             lines += [[], [(ACCENT, f"{frame} "), *joined([(DIM, part)] for part in parts)]]
         lines += steps.todo_lines(self.todos, TODO_ROWS)
-        lines += [[(DIM, f"for the next step: {first_line(text, 0)}")] for text in self.steering[-3:]]
+        lines += queued_lines("for the next step", self.steering)
         return lines[-height:]
-
-    def _running_lines(self) -> list[Line]:
-        lines: list[Line] = []
-        for running in self._running.values():
-            step = running.started
-            lines.append(steps.heading((DIM, "○"), step.step, step))
-            lines += indented(steps.output_lines(running.output)[-LIVE_OUTPUT_ROWS:], 4)
-        return lines

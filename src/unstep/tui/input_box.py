@@ -1,6 +1,7 @@
 """The box that prompts are typed in, and its keys."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
 from itertools import takewhile
@@ -16,10 +17,13 @@ from prompt_toolkit.layout import BufferControl, Dimension, Window
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, HighlightIncrementalSearchProcessor
 from prompt_toolkit.widgets import SearchToolbar
 
-from unstep.core.text import counted, one_line
+from unstep.core.text import one_line
+from unstep.history.root import find_root
+from unstep.system.folders import project_folder
 from unstep.tui.completion import PromptCompleter
-from unstep.tui.dialogs import ENTER
-from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, cells, padded
+from unstep.tui.dialogs import ENTER, NEW_LINE
+from unstep.tui.lines import ACCENT, BAR, BOLD, DIM, PLAIN, Line, cells, padded
+from unstep.tui.pastes import Pastes, clipboard_images, with_images_mentioned
 from unstep.tui.terminal import Submission, Terminal
 
 DOUBLE_ESCAPE = 0.5
@@ -27,9 +31,7 @@ DOUBLE_INTERRUPT = 2.0
 HABITUAL_ENTER = 0.25
 MOST_ROWS = 10
 MOST_COMPLETIONS = 8
-LONG_PASTE_LINES = 12
-LONG_PASTE_CHARACTERS = 2000
-SHIFT_ENTER = "\x1b[27;2;13~"
+NO_IMAGE = "No image on the clipboard." + " Reading it takes wl-paste or xclip." * (sys.platform == "linux")
 
 
 class InputBox:
@@ -38,7 +40,7 @@ class InputBox:
     def __init__(self, terminal: Terminal, history: History, submit: Callable[[Submission], None]) -> None:
         self._terminal = terminal
         self._submit = submit
-        self._pastes: dict[str, str] = {}  # a long paste, by the mark that stands for it
+        self.remark = ""  # shown under the box until the next key
         self._escaped_at = self._interrupted_at = self._typed_at = float("-inf")
         self._answered_at = float("-inf")
         self._pasting = False
@@ -50,6 +52,7 @@ class InputBox:
             tempfile_suffix=".md",
             on_text_insert=self._note_typing,
         )
+        self._pastes = Pastes(self.buffer)
         self.search = SearchToolbar(backward_search_prompt="search history: ", ignore_case=True)
         hint = AfterInput([(DIM, "Ask for something, or /help")])
         self.window = Window(
@@ -67,7 +70,8 @@ class InputBox:
             height=Dimension(min=1, max=MOST_ROWS),
             dont_extend_height=True,
             wrap_lines=True,
-            get_line_prefix=lambda line, wrap: [(f"{ACCENT} {BOLD}", "  " if line or wrap else "› ")],
+            cursorline=True,  # only this row is painted to the edge: a wide one above it would break on a resize
+            get_line_prefix=lambda line, wrap: [(ACCENT, BAR)],
         )
 
     @property
@@ -84,7 +88,7 @@ class InputBox:
         self._answered_at = time.monotonic()
 
     def offer(self, text: str) -> None:
-        self.buffer.document = Document("\n".join(filter(None, (self._marked(text), self.buffer.text))))
+        self.buffer.document = Document("\n".join(filter(None, (self._pastes.folded(text), self.buffer.text))))
 
     def completions(self, width: int) -> list[Line]:
         state = self.buffer.complete_state
@@ -102,11 +106,15 @@ class InputBox:
             lines.append([*padded([label], column), (DIM, completion.display_meta_text)])
         return lines
 
+    @property
+    def _is_command(self) -> bool:
+        return self.buffer.text.startswith("!") or self.buffer.text.partition(" ")[0] in self._terminal.commands
+
     def _is_untouched(self) -> bool:
         return not self.buffer.text and self._typed_at < 0 and not is_searching()
 
     def _note_typing(self, buffer: Buffer) -> None:
-        self._typed_at = time.monotonic()
+        self._typed_at, self.remark = time.monotonic(), ""
 
     def _bindings(self) -> KeyBindings:
         keys = KeyBindings()
@@ -123,6 +131,8 @@ class InputBox:
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         keys.add("c-g")(self._edit)
         keys.add("c-x", "c-e")(self._edit)
+        keys.add("up", filter=empty)(self._up)
+        keys.add("c-v")(lambda event: event.app.create_background_task(self._paste_image()))
         keys.add("tab")(self._complete)
         keys.add("s-tab")(lambda event: self._submit(Submission("/mode next", echo=False)))
         keys.add("c-o")(lambda event: self._submit(Submission("/output", echo=False)))
@@ -134,7 +144,7 @@ class InputBox:
             return
         buffer = self.buffer
         chosen = buffer.complete_state and buffer.complete_state.current_completion
-        if self._is_inside_paste(event) or event.data == SHIFT_ENTER:
+        if self._is_inside_paste(event) or event.data == NEW_LINE:
             buffer.insert_text("\n")
         elif chosen and chosen.text.startswith("@"):
             buffer.insert_text("" if chosen.text.endswith("/") else " ")
@@ -142,8 +152,20 @@ class InputBox:
         elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
-        elif text := self._take():
+        else:
+            self._send()
+
+    def _send(self) -> None:
+        if not self._is_command and "\n" not in self.buffer.text:
+            self.buffer.text = with_images_mentioned(self.buffer.text)
+        if text := self._take():
             self._submit(Submission(self._completed(text)))
+
+    def _up(self, event: KeyPressEvent) -> None:
+        if waiting := self._terminal.take_back():
+            self.offer(waiting)
+        else:
+            self.buffer.auto_up()
 
     def _completed(self, text: str) -> str:
         """The start of a command's name is enough, when the list under the box holds only that one."""
@@ -205,30 +227,24 @@ class InputBox:
             self.buffer.start_completion(select_first=True)
 
     def _edit(self, event: KeyPressEvent) -> None:
-        self.buffer.document = Document(self._expanded())
+        self.buffer.document = Document(self._pastes.expanded(self.buffer.text))
         self._editor = self.buffer.open_in_editor()
 
     def _paste(self, event: KeyPressEvent) -> None:
-        self.buffer.insert_text(self._marked(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+        if text := event.data.replace("\r\n", "\n").replace("\r", "\n"):
+            self.buffer.insert_text(self._pastes.folded(text) if self._is_command else self._pastes.pasted(text))
+        else:  # what a terminal pastes when the clipboard holds a picture
+            event.app.create_background_task(self._paste_image())
 
-    def _marked(self, text: str) -> str:
-        lines = len(text.splitlines())
-        if lines <= LONG_PASTE_LINES and len(text) <= LONG_PASTE_CHARACTERS:
-            return text
-        extent = counted(lines, "line") if lines > 1 else counted(len(text), "character")
-        mark = f"[text {len(self._pastes) + 1}: {extent}]"
-        self._pastes[mark] = text
-        return mark
-
-    def _expanded(self) -> str:
-        text = self.buffer.text
-        for mark, paste in reversed(self._pastes.items()):
-            text = text.replace(mark, paste)
-        return text.encode(errors="replace").decode()  # a stray byte in a paste cannot be sent or stored
+    async def _paste_image(self) -> None:
+        paths = await asyncio.to_thread(clipboard_images, project_folder(find_root(self._terminal.folder)) / "pasted")
+        self.buffer.insert_text("".join(f"{self._pastes.image(path)} " for path in paths))
+        self.remark = "" if paths else NO_IMAGE
+        self._terminal.refresh()
 
     def _take(self) -> str:
         """Empty the box. Up brings back what it held."""
-        text = self._expanded().strip("\n").rstrip()
+        text = self._pastes.expanded(self.buffer.text).strip("\n").rstrip()
         if text and self.buffer.history.get_strings()[-1:] != [text]:
             self.buffer.history.append_string(text)
         self.buffer.reset()

@@ -10,7 +10,7 @@ from unstep.core.text import printable
 Fragment = tuple[str, str]  # a prompt_toolkit style, and text
 Line = list[Fragment]
 
-# Only the terminal's own palette is used, so that its light or dark theme decides what is legible.
+# Text takes its colours from the terminal's own palette, so that its light or dark theme decides what is legible.
 PLAIN = ""
 BOLD = "bold"
 DIM = "dim"
@@ -18,6 +18,10 @@ ACCENT = "ansicyan"
 GOOD = "ansigreen"
 BAD = "ansired"
 WARN = "ansiyellow"
+
+# A line of code has this on the fragment that ends its gutter. That fragment's background runs to the right edge.
+GUTTER = "class:gutter"
+BAR = "┃ "  # down the left of whatever takes keys now
 
 DOT: Fragment = (DIM, " · ")
 _WORDS = re.compile(r" +|[^ ]+")
@@ -52,7 +56,7 @@ def joined(parts: Iterable[Line], between: Fragment = DOT) -> Line:
 
 
 def indented(lines: Iterable[Line], spaces: int = 2) -> list[Line]:
-    return [[(PLAIN, " " * spaces), *line] for line in lines]
+    return [[(PLAIN, " " * spaces), *line] if line else [] for line in lines]
 
 
 def _fitting(text: str, room: int) -> str:
@@ -81,9 +85,38 @@ def clip(line: Line, width: int) -> Line:
     return [*kept, (DIM, "…")]
 
 
+def background(line: Line) -> str:
+    return next((style for style, _ in line if GUTTER in style), PLAIN)
+
+
 def padded(line: Line, width: int) -> Line:
     line = clip(line, width)
-    return [*line, (PLAIN, " " * (width - width_of(line)))]
+    return [*line, (background(line), " " * (width - width_of(line)))]
+
+
+def filled(line: Line, width: int) -> Line:
+    """Padded only if that shows."""
+    return padded(line, width) if background(line) else line
+
+
+def _wrap_code(line: Line, width: int) -> list[Line]:
+    """Break anywhere, and keep the gutter clear."""
+    end = 1 + next(index for index, (style, _) in enumerate(line) if GUTTER in style)
+    if line[end - 1][0].strip() == GUTTER:  # with no tint it is only context, which is not worth a second row
+        return [clip(line, width)]
+    blank = [(style, " " * cells(text)) for style, text in line[:end]]
+    room = whole = max(width - width_of(blank), 2)
+    rows = [line[:end]]
+    for style, text in safe(line[end:]):
+        start = 0
+        while start < len(text):
+            if piece := _fitting(text[start : start + 4 * whole], room):
+                rows[-1].append((style, piece))
+                start, room = start + len(piece), room - cells(piece)
+            else:
+                rows.append([*blank])
+                room = whole
+    return rows
 
 
 def _pieces(line: Line, most: int) -> Iterator[Fragment]:
@@ -100,6 +133,8 @@ def wrap(line: Line, width: int, hang: int | None = None) -> list[Line]:
     """Break at spaces. Later rows are indented by `hang`, or else as the first one is."""
     if width_of(line) <= width:
         return [line]
+    if background(line):
+        return _wrap_code(line, width)
     if hang is None:
         hang = len(text_of(line)) - len(text_of(line).lstrip(" "))
     hang = min(hang, width // 2)

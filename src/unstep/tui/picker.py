@@ -1,47 +1,61 @@
 """A list to choose from, which can filter, unfold and preview."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import cached_property
+from itertools import zip_longest
+from typing import Generic, NamedTuple, TypeVar
 
 from unstep.tui.dialogs import CANCEL, ENTER, Dialog, edited, key_hints
 from unstep.tui.faults import explained
-from unstep.tui.lines import (
-    ACCENT,
-    BAD,
-    BOLD,
-    DIM,
-    PLAIN,
-    Line,
-    cells,
-    clip,
-    indented,
-    padded,
-    styled,
-    width_of,
-    wrapped,
-)
+from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, PLAIN, Line, clip, filled, padded, styled, width_of, wrapped
+from unstep.tui.pager import Scroll
+from unstep.tui.theme import BAND
 
 T = TypeVar("T")
 
-MOST_ROWS = 10
-MOST_PREVIEW_ROWS = 24
-DETAIL_SHARE = 0.5  # of the width, when the labels need the rest
+MOST_ROWS = 12
+MOST_PREVIEW_ROWS = 26
+BESIDE = 100  # from this width on, the preview is beside the list and not below it
+LIST_SHARE = 0.46  # of the width, beside a preview
+WIDEST_LIST = 72
+DETAIL_SHARE = 0.5  # of the list's width, when the labels need the rest
 PREVIEW_DELAY = 0.03  # a held arrow key passes over rows without starting a preview for each
 STALE_SECONDS = 0.15  # the last row's preview stays this long, so that a quick one replaces it without a blink
 _MOVES = {"up": -1, "c-p": -1, "down": 1, "c-n": 1}
 
 
+class Look(NamedTuple):
+    """A row in colour."""
+
+    label: Line
+    detail: Line
+
+
 @dataclass(eq=False)
 class Option(Generic[T]):
-    """A row of a list, with the rows that it unfolds to."""
+    """A row of a list, with the rows that it unfolds to. What is a function is worked out only if it is needed."""
 
     value: T
     label: str
     detail: str = ""
-    children: "Sequence[Option[T]]" = ()
+    children: "Callable[[], Sequence[Option[T]]] | None" = None
     keywords: str = ""  # what the filter matches besides the label
+    key: str = ""  # chooses it at once, in place of its position's digit
+    paint: Callable[[], Look] | None = None
+
+    @cached_property
+    def unfolded(self) -> "Sequence[Option[T]]":
+        return self.children() if self.children else ()
+
+    @cached_property
+    def look(self) -> Look:
+        return self.paint() if self.paint else Look([(PLAIN, self.label)], [(DIM, self.detail)] * bool(self.detail))
+
+    def matches(self, words: Sequence[str]) -> bool:
+        text = f"{self.label} {self.keywords}".casefold()
+        return all(word in text for word in words)
 
 
 class Picker(Dialog[T]):
@@ -58,6 +72,7 @@ class Picker(Dialog[T]):
         intro: Sequence[Line] = (),
         preview: Callable[[T], Awaitable[list[Line]]] | None = None,
         unfolds: str = "",
+        chooses: str = "choose",
         shortcuts: Mapping[str, str] | None = None,
         typed: Callable[[str], Option[T]] | None = None,
     ) -> None:
@@ -65,17 +80,20 @@ class Picker(Dialog[T]):
         self.title, self.options, self.intro, self.search = title, options, intro, search
         self.optional = optional
         self.shortcut = ""  # the one that chose the answer, if any did
-        self._preview, self._unfolds, self._shortcuts, self._typed = preview, unfolds, shortcuts or {}, typed
+        self._preview, self._shortcuts, self._typed = preview, shortcuts or {}, typed
+        self._unfolds, self._chooses = unfolds, chooses
         self._query = ""
         self._open: set[Option[T]] = set()
-        self._parents = {child: option for option in options for child in option.children}
+        self._parents: dict[Option[T], Option[T]] = {}
         self._rows = list(options)
         self._start = self._index = selected % len(options) if options else 0
-        self._top = self._scroll = self._page = 0
-        self._previews: dict[Option[T], list[Line]] = {}
-        self._shown: list[Line] = []
+        self._top = self._height = 0
+        self._previews: dict[Option[T], Scroll] = {}
+        self._shown = Scroll()
         self._loading: asyncio.Task[None] | None = None
         self.on_change: Callable[[], None] = lambda: None
+        numbered = not (search or shortcuts or any(option.key for option in options)) and len(options) < 10
+        self.keys = {option: str(n) if numbered else option.key for n, option in enumerate(options, 1)}
 
     def follow(self, earlier: "Picker[T]") -> None:
         """Start where the user was in a list that this one replaces."""
@@ -86,16 +104,22 @@ class Picker(Dialog[T]):
         parent = earlier._parents.get(earlier._rows[earlier._index])
         for row, option in enumerate(self._rows):
             if parent and option.label == parent.label:  # stay in it for as long as any of it is left
-                self._index = min(self._index, row + len(option.children))
+                self._index = min(self._index, row + len(option.unfolded))
+
+    def repaint(self) -> None:
+        """What the rows stand for may have changed."""
+        for option in (*self.options, *self._parents):
+            vars(option).pop("look", None)
+        self._previews.clear()
 
     def _filter(self, query: str) -> None:
         self._query = query
+        self._open.clear()
         self._list()
-        newest_last = self._start == len(self.options) - 1 and not self._typed
-        self._index = self._start if not query else max(len(self._rows) - 1, 0) if newest_last else 0
+        newest_last = self._start > 0 and self._preview is not None
+        self._index = self._start if not query.strip() else max(len(self._rows) - 1, 0) if newest_last else 0
 
     def press(self, key: str, data: str) -> None:
-        self._scroll = self._scroll if key in ("pageup", "pagedown") else 0
         if key in CANCEL:
             self.finish(None)
         elif self.search and (query := edited(self._query, key, data)) != self._query:
@@ -108,59 +132,80 @@ class Picker(Dialog[T]):
         if key in ENTER or key in self._shortcuts:
             self.shortcut = "" if key in ENTER else key
             self.finish(option.value)
-        elif self._numbered and key in "123456789" and int(key) <= len(self._rows):
-            self.finish(self._rows[int(key) - 1].value)
+        elif keyed := [each for each, its in self.keys.items() if its == key]:
+            self.finish(keyed[0].value)
         elif key in _MOVES:
             self._index = (self._index + _MOVES[key]) % len(self._rows)
         elif key in ("home", "end"):
             self._index = 0 if key == "home" else last
         elif key in ("pageup", "pagedown"):
             self._turn_page(1 if key == "pagedown" else -1)
-        elif key in ("right", "left", "c-i"):
-            self._unfold(
-                option, key == "right" or (key == "c-i" and self._parents.get(option, option) not in self._open)
-            )
+        elif key == "left" or (key == "c-i" and (option in self._open or not option.unfolded)):
+            self._fold(option if option in self._open else self._parents.get(option, option))
+        elif key in ("right", "c-i") and option.unfolded:
+            self._unfold(option)
 
     def _turn_page(self, direction: int) -> None:
-        if len(self._shown) > self._page > 0:
-            self._scroll = min(max(self._scroll + direction * self._page, 0), len(self._shown) - self._page)
+        if self._shown.length > self._shown.page:
+            self._shown.move(direction * self._shown.page)
         else:
             self._index = min(max(self._index + direction * MOST_ROWS, 0), len(self._rows) - 1)
 
-    def _unfold(self, option: Option[T], opening: bool) -> None:
-        if opening:
-            self._open.add(option)
-        else:
-            option = self._parents.get(option, option)
-            self._open.discard(option)
+    def _fold(self, option: Option[T]) -> None:
+        self._open.discard(option)
         self._list()
-        if option in self._rows:
-            self._index = self._rows.index(option)
-            self._top = max(self._top, min(self._index, self._index + len(option.children) + 1 - MOST_ROWS))
+        self._index = self._rows.index(option)
+
+    def _unfold(self, option: Option[T]) -> None:
+        self._index += option in self._open  # a second press goes in
+        self._open.add(option)
+        self._list()
+        self._top = max(self._top, min(self._index, self._index + len(option.unfolded) + 1 - MOST_ROWS))
 
     def _list(self) -> None:
+        words = self._query.casefold().split()
         self._rows = []
-        for option in self.matching(self._query):
-            self._rows += [option, *option.children] if option in self._open else [option]
+        for option in self.options:
+            found = [] if option.matches(words) else [child for child in option.unfolded if child.matches(words)]
+            if found or option.matches(words):
+                self._rows += self._walk(option, found)
+        if self._typed and len(words) == 1 and all(option.label != self._query.strip() for option in self._rows):
+            self._rows.append(self._typed(self._query.strip()))
+
+    def _walk(self, option: Option[T], found: Sequence[Option[T]] = ()) -> Iterator[Option[T]]:
+        yield option
+        for child in option.unfolded if option in self._open else found:
+            self._parents[child] = option
+            yield from self._walk(child)
 
     def matching(self, query: str) -> list[Option[T]]:
-        words = query.casefold().split()
-        texts = ((option, f"{option.label} {option.keywords}".casefold()) for option in self.options)
-        found = [option for option, text in texts if all(word in text for word in words)]
-        if self._typed and len(words) == 1 and all(option.label != query.strip() for option in found):
-            found.append(self._typed(query.strip()))
-        return found
-
-    @property
-    def _numbered(self) -> bool:
-        return not (self.search or self._shortcuts) and len(self.options) < 10
+        self._filter(query)
+        return self._rows
 
     def lines(self, width: int, height: int) -> list[Line]:
-        head = [self._heading(width), *wrapped(self.intro, width)]
-        hints = key_hints(self._hints(), width)
+        head = [self._heading(width), *wrapped(self.intro, width), *[[]] * bool(self._preview or self.intro)]
+        hints = [*[[]] * bool(self._preview), *key_hints(self._hints(), width)]
         room = max(height - len(head) - len(hints), 1)
-        rows = self._list_lines(width, min(MOST_ROWS, max(room // 3, 3) if self._preview else room))
-        return [*head, *rows, *hints, *self._preview_lines(min(room - len(rows), MOST_PREVIEW_ROWS))]
+        if not self._preview:
+            return [*head, *self._list_lines(width, min(MOST_ROWS, room)), *hints]
+        middle = self._beside(width, min(room, MOST_PREVIEW_ROWS)) if width >= BESIDE else self._above(width, room)
+        self._height = min(max(self._height, len(middle)), room)  # it never shrinks, so the screen keeps still
+        return [*head, *middle, *[[]] * (self._height - len(middle)), *hints]
+
+    def _above(self, width: int, room: int) -> list[Line]:
+        rows = self._list_lines(width, min(MOST_ROWS, max(room // (3 if self._unfolds else 2), 3)))
+        preview = self._preview_lines(width, min(room - len(rows) - 1, MOST_PREVIEW_ROWS))
+        return [*rows, *([[(DIM, "─" * width)], *preview] if preview else [])]
+
+    def _beside(self, width: int, room: int) -> list[Line]:
+        column = min(int(width * LIST_SHARE), WIDEST_LIST)
+        if not self._unfolds and len(self.options) <= room:
+            needed = max(width_of([*self._label(each), *each.look.detail]) for each in self.options)
+            column = min(column, needed + 4)
+        rows, preview = self._list_lines(column, room), self._preview_lines(width - column - 3, room)
+        rows += [[]] * (min(self._height, room) - len(rows))
+        pairs = zip_longest(rows, preview, fillvalue=Line())
+        return [[*padded(row, column), (DIM, " │ "), *line] for row, line in pairs]
 
     def _heading(self, width: int) -> Line:
         line: Line = [(BOLD, self.title)]
@@ -173,32 +218,36 @@ class Picker(Dialog[T]):
         return line
 
     def _hints(self) -> dict[str, str]:
-        unfold = {"→": self._unfolds} if self._parents else {}
-        return {"↑↓": "move", **unfold, **self._shortcuts, "Enter": "choose", "Esc": "back"}
+        unfold = {"→": self._unfolds} if self._unfolds else {}
+        shortcuts = {key.replace(" ", "Space"): meaning for key, meaning in self._shortcuts.items()}
+        return {"↑↓": "move", **unfold, **shortcuts, "Enter": self._chooses, "Esc": "back"}
 
     def _list_lines(self, width: int, room: int) -> list[Line]:
         if not self._rows:
             return [[(DIM, "  Nothing matches.")]]
         self._top = max(min(self._top, self._index, len(self._rows) - room), self._index - room + 1, 0)
         visible = self._rows[self._top : self._top + room]
-        labels = [self._label(option, self._top + row) for row, option in enumerate(visible)]
-        details = max(cells(option.detail) for option in visible)
-        column = min(max(map(width_of, labels)), width - 2 - min(details, int(width * DETAIL_SHARE)))
-        return [
-            clip([*padded(label, column), (DIM, f"  {option.detail}")] if option.detail else label, width)
-            for label, option in zip(labels, visible, strict=True)
-        ]
+        labels = [self._label(option) for option in visible]
+        details = [clip(option.look.detail, int(width * DETAIL_SHARE)) for option in visible]
+        column = min(max(map(width_of, labels)), width - 2 - max(map(width_of, details)))
+        lines = []
+        for option, label, detail in zip(visible, labels, details, strict=True):
+            edge = width - 2 - width_of(detail) if self._preview else column  # with a preview, details go to the right
+            line = clip([*padded(label, edge), (PLAIN, "  "), *detail] if detail else label, width)
+            chosen = option is self._rows[self._index] and self._preview
+            lines.append([(f"{BAND} {style}", text) for style, text in padded(line, width)] if chosen else line)
+        return lines
 
-    def _label(self, option: Option[T], index: int) -> Line:
-        chosen = index == self._index
-        prefix = f"{index + 1}. " if self._numbered else "    " if option in self._parents else ""
-        return [
-            (ACCENT, "❯ " if chosen else "  "),
-            (DIM, prefix),
-            (f"{ACCENT} {BOLD}" if chosen else PLAIN, option.label),
-        ]
+    def _label(self, option: Option[T]) -> Line:
+        chosen, key = option is self._rows[self._index], self.keys.get(option)
+        depth, above = 0, option
+        while parent := self._parents.get(above):
+            depth, above = depth + 1, parent
+        emphasis = f"{ACCENT} {BOLD}" if chosen else PLAIN
+        label = [(style or emphasis, text) for style, text in option.look.label]
+        return [(ACCENT, "❯ " if chosen else "  "), (DIM, f"{key}. " if key else "  " * depth), *label]
 
-    def _preview_lines(self, room: int) -> list[Line]:
+    def _preview_lines(self, width: int, room: int) -> list[Line]:
         if not self._preview or not self._rows or room < 3:
             return []
         option = self._rows[self._index]
@@ -206,11 +255,8 @@ class Picker(Dialog[T]):
             self._shown = self._previews[option]
         elif self._loading is None:
             self._loading = asyncio.create_task(self._load(self._preview))
-        self._page = room - 2
-        lines = self._shown[self._scroll : self._scroll + self._page]
-        if (below := len(self._shown) - self._scroll - len(lines)) > 0:
-            lines.append([(DIM, f"… {below:,} more (PgDn)")])
-        return [[], *indented(lines)]
+        lines = [filled(line, width) for line in self._shown.rows(width, room - 1)]
+        return lines + [[(DIM, f"… {self._shown.below:,} more (PgDn)")]] * bool(self._shown.below)
 
     async def _load(self, preview: Callable[[T], Awaitable[list[Line]]]) -> None:
         """One preview at a time, always of the row that is selected now."""
@@ -219,13 +265,13 @@ class Picker(Dialog[T]):
         if self._rows and not self.answer.done():
             option = self._rows[self._index]
             try:
-                self._previews[option] = await preview(option.value)
+                self._previews[option] = Scroll(await preview(option.value))
             except Exception as error:
-                self._previews[option] = styled(explained(error).message, BAD)
+                self._previews[option] = Scroll(styled(explained(error).message, BAD))
         slow.cancel()
         self._loading = None
         self.on_change()
 
     def _show_waiting(self) -> None:
-        self._shown = [[(DIM, "Loading the diff…")]]
+        self._shown = Scroll([[(DIM, "Loading the diff…")]])
         self.on_change()

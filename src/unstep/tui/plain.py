@@ -17,7 +17,8 @@ from unstep.core.errors import UsageError
 from unstep.core.text import size
 from unstep.system.decoding import decode
 from unstep.tui.dialogs import Choice, Dialog, TextField
-from unstep.tui.lines import Line, safe, text_of, wrapped
+from unstep.tui.lines import BOLD, Line, safe, text_of, wrapped
+from unstep.tui.pager import Pager
 from unstep.tui.picker import Picker
 from unstep.tui.status import Status
 from unstep.tui.terminal import Submission, Terminal
@@ -26,7 +27,22 @@ T = TypeVar("T")
 
 MOST_LISTED = 40
 LONGEST_LINE = 1024 * 1024
-_ASCII = str.maketrans({"›": ">", "·": "-", "…": "...", "●": "*", "✓": "x", "✗": "!", "○": "o", "▸": ">", "•": "*"})
+_ASCII = str.maketrans(
+    {
+        "›": ">",
+        "·": "-",
+        "…": "...",
+        "●": "*",
+        "✓": "x",
+        "✗": "!",
+        "○": "o",
+        "▸": ">",
+        "•": "*",
+        "◆": "*",
+        "↶": "<",
+        "→": "->",
+    }
+)
 
 
 def _discard_typeahead() -> None:
@@ -148,8 +164,12 @@ class PlainTerminal(Terminal):
                 await self._pick(dialog)
             elif isinstance(dialog, TextField):
                 with _without_echo() if dialog.secret else contextlib.nullcontext():
-                    self.say(dialog.question)
-                    dialog.finish(await self._line("> "))
+                    self.say(dialog.question + f" (an empty line keeps: {dialog.text})" * bool(dialog.text))
+                    line = await self._line("> ")
+                    dialog.finish(None if line is None else line or dialog.text)
+            elif isinstance(dialog, Pager):
+                self.print([[(BOLD, dialog.title)], *dialog.scroll.lines])
+                dialog.finish(None)
         return await dialog.answer
 
     async def _choose(self, choice: Choice) -> None:
@@ -165,22 +185,25 @@ class PlainTerminal(Terminal):
                 choice.finish(None)
             elif (word := line.strip().lower()) in (*choice.keys, "yes", "no"):
                 choice.finish(word[0])
-            elif (choice.optional and word) or choice.gives_way_to(word[:1]):
+            elif choice.optional and not word:
+                choice.finish(None)
+            elif choice.optional or choice.gives_way_to(word[:1]):
                 self.queue.append(Submission(line, echo=False))
                 choice.finish(None)
 
     async def _pick(self, picker: Picker[Any]) -> None:
-        options = [row for option in picker.options for row in (option, *option.children)]
+        options = [row for option in picker.options for row in (option, *option.unfolded)]
         self.say(picker.title)
         self.print(wrapped(picker.intro, self.width))
         while not picker.answer.done():
-            shown = options[-MOST_LISTED:]
-            for number, option in enumerate(shown, 1):
-                self.say(f"{number:3}. {'' if option in picker.options else '  '}{option.label}  {option.detail}")
+            shown = {option.key or str(n): option for n, option in enumerate(options[-MOST_LISTED:], 1)}
+            for key, option in shown.items():
+                indent = "" if option in picker.keys else "  "
+                self.say(f"{key:>3}. {indent}{option.label}  {text_of(option.look.detail)}")
             self.say("A number, words to filter by, or an empty line to go back.")
             line = (await self._line("? ") or "").strip()
-            if line.isdecimal() and line in map(str, range(1, len(shown) + 1)):
-                picker.finish(shown[int(line) - 1].value)
+            if line in shown:
+                picker.finish(shown[line].value)
             elif line and picker.optional:
                 self.queue.append(Submission(line, echo=False))
                 picker.finish(None)
@@ -192,6 +215,9 @@ class PlainTerminal(Terminal):
     def keep_keys(self) -> None:
         """Lines wait in the terminal until they are read."""
 
+    def release_keys(self) -> None:
+        """None were kept."""
+
     def offer(self, text: str) -> None:
         self.say(f"The prompt was: {text}")
 
@@ -201,6 +227,9 @@ class PlainTerminal(Terminal):
     def alert(self, text: str, *, desktop: bool) -> None:
         if self.attended and sys.stdout.isatty():
             self._send("\a")
+
+    def copy(self, text: str) -> bool:
+        return False
 
     def _write(self, lines: Sequence[Line]) -> None:
         self._send("".join(text_of(safe(line)).rstrip() + "\n" for line in lines))

@@ -11,19 +11,22 @@ from unstep.commands.grammar import unknown_command
 from unstep.config.commands import CustomCommand, find_commands
 from unstep.core import events
 from unstep.core.approval import Answer, Question
+from unstep.core.changes import FileDiff
 from unstep.core.errors import HELD_BACK, NoModel, NothingToDo, UnstepError
 from unstep.core.options import PICK, Options
-from unstep.core.reports import describe_staged, describe_withheld
+from unstep.core.reports import describe_withheld
 from unstep.history.project import Project
 from unstep.history.root import branch_name
 from unstep.tools.mcp.forms import Form, FormAnswer
+from unstep.tui import endings
 from unstep.tui.approval import ask_approval
 from unstep.tui.commands.sessions import pick_session
 from unstep.tui.commands.table import COMMANDS, OWN_COMMAND, SEE_HELP, find_command, split_line
 from unstep.tui.faults import StrayFaults, explained
 from unstep.tui.feed import SPINNER_SECONDS, Feed
 from unstep.tui.forms import ask_form
-from unstep.tui.lines import BOLD, DIM, WARN, wrap
+from unstep.tui.lines import ACCENT, BOLD, DIM, WARN, wrapped
+from unstep.tui.own_shell import own_command
 from unstep.tui.recap import show_recap
 from unstep.tui.status import dollars, shortened
 from unstep.tui.terminal import Submission, Terminal
@@ -33,6 +36,8 @@ T = TypeVar("T")
 
 LONG_SECONDS = 20  # after work this long, the user has probably looked away
 INTERRUPTED = 130
+FIRST_DIFFS = 3
+MOST_COMPARED = 2000  # files of one step, on the event loop
 
 
 class Repl:
@@ -51,8 +56,11 @@ class Repl:
         self._aside: set[asyncio.Task[None]] = set()
         self._unsent: list[str] = []  # steers after the next step; if none comes, it is a turn of its own
         self._in_turn = self._stopping = False
+        self._finished: events.TurnFinished | None = None  # a turn that has had no receipt yet
+        self._ran_check = self._concluding = False
         self._faults = StrayFaults(terminal.complain)
         terminal.live, terminal.interrupt, terminal.intercept = self.feed.live, self.interrupt, self._intercept
+        terminal.take_back, self.feed.steps.first_diffs = self._take_back, self._first_diffs
 
     async def run(self) -> int:
         asyncio.get_running_loop().set_exception_handler(self._faults.from_loop)
@@ -87,6 +95,18 @@ class Repl:
             await self._do(offer_models(self, optional=True))
         while entry := await self.terminal.read():
             await self._do(self._carry_out(entry))
+            if self._finished or self._ran_check:
+                self._concluding = True
+                await self._do(self._conclude(self.feed.took, stopped=self._stopping))
+                self._concluding = False
+
+    async def _conclude(self, seconds: float, *, stopped: bool) -> None:
+        finished, self._finished, self._ran_check = self._finished, None, False
+        if finished:
+            await endings.show_receipt(self, finished, seconds)
+        await endings.offer_bisect(self, ask=not stopped)
+        if finished:
+            await endings.offer_start(self, finished)
 
     async def open(self, options: Options, *, greet: bool = False, recap: bool = True) -> None:
         """Change sessions. If the new one cannot be opened, the present one stays."""
@@ -110,7 +130,9 @@ class Repl:
 
     def _greet(self) -> None:
         line = [(BOLD, "Unstep"), (DIM, f" {__version__} · {shortened(self.session.project.root)}")]
-        self.terminal.print(wrap(line, self.terminal.width))
+        keys = "/rewind" if self.terminal.is_plain else "Esc Esc"
+        undo = [(DIM, "Every step can be taken back: "), (ACCENT, "/undo"), (DIM, " for the last, "), (ACCENT, keys)]
+        self.terminal.print(wrapped([line, [*undo, (DIM, " for the timeline.")]], self.terminal.width))
 
     def _mention_problems(self, first: bool) -> None:
         if withheld := self.session.project.withheld:
@@ -176,7 +198,8 @@ class Repl:
         """While something runs, a prompt steers it, and a command that cannot disturb it acts at once."""
         name, arguments = split_line(entry.text, self.terminal.commands)
         command = find_command(name)
-        if self._work is None and command and command.menu and not (arguments or self.terminal.queue):
+        idle = self._work is None or self._concluding
+        if idle and command and command.menu and not (arguments or self.terminal.queue):
             self.terminal.keep_keys()
         if self._work is None or self._stopping:
             return False
@@ -203,27 +226,27 @@ class Repl:
         if name == OWN_COMMAND:
             await self._run_command(arguments)
         elif not name:
-            await self._prompt(text)
+            await self.prompt(text)
         elif command := find_command(name):
             await command.run(self, command.grammar.parse(arguments))
             self.update_status()
         else:
             await self.load_commands()
             if name in self.custom:
-                await self._prompt(text, self.custom[name].expand(arguments))
+                await self.prompt(text, self.custom[name].expand(arguments))
             elif offered := await self.session.servers.find_prompt(name):
                 expansion = await offered.expand(arguments)
-                await self._prompt(text, expansion.text, lambda workspace: expansion.images)
+                await self.prompt(text, expansion.text, lambda workspace: expansion.images)
             else:
                 raise unknown_command(name, self.terminal.commands, SEE_HELP)
 
     async def _run_command(self, command: str) -> None:
         if not command:
             raise UnstepError("There is no command after the `!`.", hint="`!rm old.txt` runs that as an undoable step.")
-        self.feed.own_command = True
-        await self.session.run_command(command)
+        self.feed.steps.own_command = True
+        await self.session.executor.run_own(own_command(command))
 
-    async def _prompt(self, text: str, expansion: str = "", more: Attach | None = None) -> None:
+    async def prompt(self, text: str, expansion: str = "", more: Attach | None = None) -> None:
         if isinstance(self.session.model.error, NoModel) and self.terminal.attended:
             try:
                 await offer_models(self)
@@ -233,9 +256,6 @@ class Repl:
             if self.session.model.current is None:
                 return
         await self.turn(self.session.prompt(text, expansion=expansion, more=more))
-        if staged := await self.session.staged():
-            self.terminal.gap()
-            self.terminal.say(describe_staged(staged, "/review"), DIM)
 
     async def turn(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for work of the model's, which the user can steer meanwhile."""
@@ -254,6 +274,24 @@ class Repl:
     def _send_steering(self) -> None:
         while self._unsent:
             self.session.steer(self._unsent.pop(0))
+
+    def _take_back(self) -> str:
+        if text := self.terminal.unqueue():
+            return text
+        taken = [self._unsent.pop()] if self._unsent else self.session.take_steering() if self._in_turn else []
+        del self.feed.steering[max(len(self.feed.steering) - len(taken), 0) :]
+        return "\n\n".join(taken)
+
+    def _first_diffs(self, number: int) -> list[FileDiff]:
+        history = self.session.history
+        step = history.step(number)
+        paths = tuple(item.path for item in step.outline.work if not item.files and item.verb in ("changed", "created"))
+        if not paths or len(step.changed) > MOST_COMPARED:
+            return []
+        spans = (
+            span.model_copy(update={"only": paths[:FIRST_DIFFS]}) for span in step.whole_spans if not span.place.root
+        )
+        return [diff for span in spans for diff in history.snapshotter.diffs(span)]
 
     def _follow_up(self, text: str) -> None:
         """Steering that came too late for its turn."""
@@ -283,8 +321,10 @@ class Repl:
             if isinstance(event, events.ReplyFinished | events.StepFinished):
                 self.update_status()
         if isinstance(event, events.StepFinished):
+            self._ran_check |= event.check is not None
             self._send_steering()
         elif isinstance(event, events.TurnFinished):
+            self._finished = event
             status = HELD_BACK if event.denied_steps else int(event.outcome == "failed")
             self.exit_status = self.exit_status or status
 

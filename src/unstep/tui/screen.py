@@ -1,7 +1,9 @@
 """The full terminal: one prompt_toolkit application at the foot of normal scrollback."""
 
 import asyncio
+import base64
 import contextlib
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +12,7 @@ from prompt_toolkit.application import Application
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import History
+from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import (
@@ -24,16 +27,17 @@ from prompt_toolkit.layout import (
 )
 from prompt_toolkit.output import Output, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
-from prompt_toolkit.styles import Style
+from prompt_toolkit.styles import DynamicStyle
 
-from unstep.core.text import first_line, one_line
+from unstep.core.text import one_line
 from unstep.tui.dialogs import CANCEL, Choice, Dialog
 from unstep.tui.input_box import InputBox
-from unstep.tui.lines import DIM, Line, clip, indented, wrapped
+from unstep.tui.lines import BAR, DIM, Line, clip, filled, indented, wrapped
 from unstep.tui.picker import Picker
 from unstep.tui.scrollback import Scrollback
 from unstep.tui.status import Status
-from unstep.tui.terminal import Submission, Terminal
+from unstep.tui.terminal import Submission, Terminal, queued_lines
+from unstep.tui.theme import Colour, background_from_environment, colour_depth, theme
 from unstep.tui.typeahead import TypeAhead
 
 T = TypeVar("T")
@@ -41,7 +45,6 @@ T = TypeVar("T")
 ESCAPE_SECONDS = 0.025  # the wait for the rest of an Alt key or an arrow
 CHORD_SECONDS = 1.0
 FRAME_SECONDS = 0.02
-MOST_QUEUED_SHOWN = 3
 
 
 class _Pane(UIControl):
@@ -76,6 +79,14 @@ def _output() -> Output:
     return output
 
 
+def _input(output: Output, on_background: Callable[[Colour], None]) -> Input:
+    if sys.platform == "win32":
+        return create_input()
+    from unstep.tui.keys import Keyboard
+
+    return Keyboard(output, on_background)
+
+
 class Screen(Terminal):
     """A `Terminal` with an input box, a live area and dialogs."""
 
@@ -94,19 +105,26 @@ class Screen(Terminal):
         dialog_keys.add(Keys.Any)(self._dialog_key)
         self._above, self._asking, self._below = _Pane(), _Pane(dialog_keys), _Pane()
         self._app = self._application()
-        self._scrollback = Scrollback(self._app)
+        self._set_background(background_from_environment())
+        self._scrollback = Scrollback(self._app, lambda: self._theme)
+
+    def _set_background(self, colour: Colour | None) -> None:
+        self._theme = theme(colour, self._app.color_depth)
+        self.refresh()
 
     def _application(self) -> Application[None]:
         box = ConditionalContainer(self._box.window, Condition(self._shows_box))
         panes: list[AnyContainer] = [self._above.window, self._asking.window, box, self._box.search, self._below.window]
         app: Application[None] = Application(
             Layout(HSplit(panes, align=VerticalAlign.TOP), self._box.window),
-            style=Style([("incsearch", "reverse"), ("selected", "reverse"), ("control-character", "reverse")]),
+            style=DynamicStyle(lambda: self._theme),
+            color_depth=colour_depth(),
             include_default_pygments_style=False,
             erase_when_done=True,
             min_redraw_interval=FRAME_SECONDS,
             before_render=self._compose,
-            output=_output(),
+            output=(output := _output()),
+            input=_input(output, self._set_background),
         )
         app.ttimeoutlen = ESCAPE_SECONDS
         app.key_processor.after_key_press += self._set_chord_timeout
@@ -149,6 +167,9 @@ class Screen(Terminal):
         self._keeping = True
         self._show(None)
 
+    def release_keys(self) -> None:
+        self._hand_keys_to(None)
+
     def offer(self, text: str) -> None:
         self._box.offer(text)
 
@@ -159,6 +180,11 @@ class Screen(Terminal):
         if desktop:
             self._app.output.write_raw(f"\x1b]9;Unstep: {one_line(text, 120)}\x07")
         self._app.output.bell()
+
+    def copy(self, text: str) -> bool:
+        self._app.output.write_raw(f"\x1b]52;c;{base64.b64encode(text.encode(errors='replace')).decode()}\x1b\\")
+        self._app.output.flush()
+        return True
 
     def _write(self, lines: Sequence[Line]) -> None:
         self._scrollback.add(lines)
@@ -234,14 +260,20 @@ class Screen(Terminal):
     def _compose(self, app: Application[None]) -> None:
         width, height = self.width, app.output.get_size().rows
         below = self._box.completions(width) if self._dialog is None else []
-        if self._dialog is None and self._box.quitting:
-            below = [[(DIM, "Ctrl-C again to quit")]]
+        if self._dialog is None and (remark := "Ctrl-C again to quit" if self._box.quitting else self._box.remark):
+            below = indented(wrapped([[(DIM, remark)]], width - 2))
         self._below.lines = below[: height // 2] or indented([self.status.line(width - 2)])
         room = height - len(self._below.lines) - 1
         if self._shows_box():
             room -= self._box.window.preferred_height(width + 1, height).preferred
-        self._asking.lines = [*self._dialog_lines(self._dialog, width, room - 2), []] if self._dialog else []
-        self._asking.cursor = self._dialog.cursor if self._dialog else None
+        self._asking.lines, self._asking.cursor = [], None
+        if dialog := self._dialog:
+            inner = width - len(BAR)
+            lines = [
+                [(dialog.colour, BAR), *filled(line, inner)] for line in self._dialog_lines(dialog, inner, room - 2)
+            ]
+            self._asking.lines = [*lines, *[[]] * self._shows_box()]
+            self._asking.cursor = dialog.cursor and (dialog.cursor[0], dialog.cursor[1] + len(BAR))
         live = [] if self._dialog else [*self.live(width, room), *self._queued()]
         self._above.lines = [*live, *([[]] if live or not self._after_gap else [])][-max(room, 1) :]
 
@@ -255,4 +287,4 @@ class Screen(Terminal):
 
     def _queued(self) -> list[Line]:
         waiting = [entry.text for entry in self.queue if entry.echo]
-        return [[(DIM, f"next: {first_line(text, 0)}")] for text in waiting[:MOST_QUEUED_SHOWN]]
+        return queued_lines("next", waiting)

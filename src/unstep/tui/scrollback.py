@@ -5,31 +5,32 @@ inside synchronized output.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout.screen import Screen
-from prompt_toolkit.styles import Attrs, Style
+from prompt_toolkit.styles import Attrs, BaseStyle
 
-from unstep.tui.lines import Line, safe
+from unstep.tui.lines import Line, background, safe
 
 BEGIN_FRAME = "\x1b[?2026h"
 END_FRAME = "\x1b[?2026l"
 
 
 @cache
-def _attributes(style: str) -> Attrs:
-    return Style([]).get_attrs_for_style_str(style)
+def _attributes(theme: BaseStyle, style: str) -> Attrs:
+    return theme.get_attrs_for_style_str(style)
 
 
 class Scrollback:
     """Lines that wait to be printed above the application."""
 
-    def __init__(self, app: Application[Any]) -> None:
-        self._app = app
+    def __init__(self, app: Application[Any], theme: Callable[[], BaseStyle]) -> None:
+        self._app, self._theme = app, theme
         self._pending: list[Line] = []
         self._holding = False
         self._frame: tuple[Screen, Point] | None = None  # the last one, and its cursor
@@ -45,7 +46,8 @@ class Scrollback:
 
     def _flush_unless_holding(self) -> None:
         if not self._holding:
-            self._flush()
+            with suppress(OSError):  # the terminal has hung up, and reading from it will end the application
+                self._flush()
 
     def _begin(self, app: Application[Any]) -> None:
         rewrapped = self._rewrapped_rows()
@@ -80,15 +82,18 @@ class Scrollback:
             app.output.flush()
 
     def _write_pending(self) -> None:
-        output, depth = self._app.output, self._app.color_depth
+        output, depth, theme = self._app.output, self._app.color_depth, self._theme()
         lines, self._pending = self._pending, []
         for line in lines:
             current = ""
             for style, text in safe(line):
                 if text and style != current:
-                    output.set_attributes(_attributes(style), depth)
+                    output.set_attributes(_attributes(theme, style), depth)
                     current = style
                 output.write(text)
+            if fill := background(line):  # erasing paints it, with no spaces to copy or to rewrap
+                output.set_attributes(_attributes(theme, current := fill), depth)
+                output.erase_end_of_line()
             if current:
                 output.reset_attributes()
             output.write_raw("\r\n")

@@ -1,10 +1,13 @@
 """How a step looks: one line, and under it as much of its diff or output as is worth a glance."""
 
-from unstep.core.events import Category, StepFinished, StepStarted, Todo
-from unstep.core.outline import Outline, outline
+from collections.abc import Sequence
+
+from unstep.core.events import Category, Check, StepFinished, StepOutcome, StepStarted, Todo
+from unstep.core.outline import Item, Outline, outline
 from unstep.core.reports import step_name
+from unstep.core.text import listed
 from unstep.sessions.timeline import StepRecord
-from unstep.tui.diffs import body, change_parts, diff_lines, tally
+from unstep.tui.diffs import change_parts, hunks_of, tally
 from unstep.tui.lines import (
     ACCENT,
     BAD,
@@ -14,7 +17,9 @@ from unstep.tui.lines import (
     GOOD,
     PLAIN,
     WARN,
+    Fragment,
     Line,
+    cells,
     clip,
     flowed,
     indented,
@@ -25,7 +30,12 @@ from unstep.tui.lines import (
 
 SLOW_SECONDS = 2
 OUTCOME_WORDS = {"denied": "not run", "interrupted": "interrupted"}
-MARKS = {"ok": (GOOD, "●"), "failed": (BAD, "✗"), "denied": (WARN, "✗"), "interrupted": (WARN, "✗")}
+MARKS: dict[str, Fragment] = {
+    "ok": (GOOD, "●"),
+    "failed": (BAD, "✗"),
+    "denied": (WARN, "✗"),
+    "interrupted": (WARN, "✗"),
+}
 _TODO_MARKS = {"done": (GOOD, "✓", DIM), "doing": (ACCENT, "▸", BOLD), "pending": (DIM, "○", PLAIN)}
 
 
@@ -40,8 +50,23 @@ def step_label(category: Category, tool: str, title: str) -> str:
 
 def heading(mark: tuple[str, str], number: int, step: StepStarted | StepFinished | StepRecord) -> Line:
     verb, _, rest = step_label(step.category, step.tool, step.title).partition(" ")
-    line: Line = [mark, (DIM, f" {number} "), (BOLD, verb), (PLAIN, f" {rest}".rstrip())]
-    return line if step.helper is None else [(DIM, f"  {step.helper}› "), *line]
+    return [mark, (DIM, f" {number} "), (BOLD, verb), (PLAIN, f" {rest}".rstrip())]
+
+
+def reads_line(reads: Sequence[StepFinished], width: int) -> Line:
+    names = list(dict.fromkeys(step.title for step in reads))
+    head: Line = [MARKS["ok"], (DIM, f" {reads[0].step}-{reads[-1].step} "), (BOLD, reads[0].tool)]
+    spellings = (listed(names, most) for most in range(min(len(names), 12), 0, -1))
+    fitting = next((text for text in spellings if cells(text) < width - width_of(head)), listed(names, 1))
+    return clip([*head, (PLAIN, f" {fitting}")], width)
+
+
+def mark_of(outcome: StepOutcome, check: Check | None) -> Fragment:
+    return MARKS[outcome] if check is None else (GOOD, "✓") if check.passed else MARKS["failed"]
+
+
+def verdict(check: Check | None) -> Line:
+    return [] if check is None else [(GOOD, "passed") if check.passed else (BAD, "failed")]
 
 
 def with_facts(head: Line, facts: list[Line], width: int) -> list[Line]:
@@ -63,22 +88,23 @@ def step_lines(step: StepFinished, width: int) -> list[Line]:
     facts: list[Line] = []
     if step.outcome in OUTCOME_WORDS:
         facts.append([(WARN, OUTCOME_WORDS[step.outcome])])
+    elif step.check:
+        facts.append(verdict(step.check))
+        facts += [[(WARN, f"passed at step {step.check.last_passed}")]] * bool(step.check.last_passed)
     elif step.exit_status:
         facts.append([(BAD, f"exit {step.exit_status}")])
-    facts += change_facts(outline(step.changes), step.title)
-    if is_edit(step):
-        facts.append(tally(hunk for diff in step.diffs for hunk in diff.hunks))
+    changes = outline(step.changes)
+    counts = [] if step.changes.renames else tally(hunks_of(diff for diff in step.diffs if diff.kind != "deleted"))
+    if not (counts and is_edit(step) and changes.work == (Item("changed", step.title),)):
+        facts += change_facts(changes._replace(by_products=0) if step.check else changes, step.title)
+    facts += filter(None, [counts, [(DIM, step.summary)] * bool(step.summary)])
     if step.seconds >= SLOW_SECONDS and step.outcome != "denied":
         facts.append([(DIM, duration(step.seconds))])
-    return with_facts(heading(MARKS[step.outcome], step.step, step), facts, width)
+    return with_facts(heading(mark_of(step.outcome, step.check), step.step, step), facts, width)
 
 
 def is_edit(step: StepFinished) -> bool:
     return step.category == "edit" and bool(step.diffs)
-
-
-def edit_lines(step: StepFinished) -> list[Line]:
-    return list(body(step.diffs[0])) if len(step.diffs) == 1 else diff_lines(step.diffs)
 
 
 def output_lines(text: str, style: str = DIM) -> list[Line]:

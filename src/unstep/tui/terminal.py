@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from unstep.core.errors import UnstepError
+from unstep.core.text import first_line
 from unstep.tui.dialogs import YES_OR_NO, Choice, Dialog
-from unstep.tui.lines import BAD, DIM, PLAIN, Line, styled, wrapped
+from unstep.tui.lines import BAD, DIM, PLAIN, Line, background, styled, wrap, wrapped
 from unstep.tui.status import Status
 
 T = TypeVar("T")
+
+MOST_QUEUED_SHOWN = 3
 
 
 class Submission(NamedTuple):
@@ -21,6 +24,11 @@ class Submission(NamedTuple):
 
     text: str
     echo: bool = True  # False for the command behind a shortcut, and where the terminal has shown it already
+
+
+def queued_lines(when: str, texts: Sequence[str]) -> list[Line]:
+    lines: list[Line] = [[(DIM, f"  {when}: "), (PLAIN, first_line(text, 44))] for text in texts[-MOST_QUEUED_SHOWN:]]
+    return [*lines[:-1], [*lines[-1], (DIM, " · ↑ edits")]] if lines else []
 
 
 class Terminal(ABC):
@@ -42,6 +50,7 @@ class Terminal(ABC):
         # The REPL replaces these once it has loaded.
         self.live: Callable[[int, int], list[Line]] = lambda width, height: []
         self.interrupt: Callable[[], bool] = self.recall_queue  # says whether there was anything to stop
+        self.take_back: Callable[[], str] = self.unqueue  # the last thing that was sent and is still waiting
         self.intercept: Callable[[Submission], bool] = lambda entry: False  # whether it need not wait in the queue
 
     @property
@@ -64,6 +73,10 @@ class Terminal(ABC):
         """A menu is on its way: what is typed meanwhile is for it, or for the input box if none comes."""
 
     @abstractmethod
+    def release_keys(self) -> None:
+        """No menu is coming after all."""
+
+    @abstractmethod
     def offer(self, text: str) -> None:
         """Put text in the input box, keeping what is there."""
 
@@ -74,6 +87,10 @@ class Terminal(ABC):
     @abstractmethod
     def alert(self, text: str, *, desktop: bool) -> None:
         """Get the user's attention."""
+
+    @abstractmethod
+    def copy(self, text: str) -> bool:
+        """Ask the terminal itself to put it on the clipboard. False if it cannot be asked."""
 
     @abstractmethod
     def _write(self, lines: Sequence[Line]) -> None: ...
@@ -90,8 +107,12 @@ class Terminal(ABC):
             self.offer(waiting)
         return bool(waiting)
 
+    def unqueue(self) -> str:
+        return self.queue.pop().text if self.queue and self.queue[-1].echo else ""
+
     def print(self, lines: Iterable[Line]) -> None:
-        if lines := list(lines):
+        # The terminal would wrap a line of code into its gutter.
+        if lines := [row for line in lines for row in (wrap(line, self.width) if background(line) else [line])]:
             self._after_gap = not any(text for _, text in lines[-1])
             self._write(lines)
 

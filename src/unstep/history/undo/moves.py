@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
@@ -41,9 +42,13 @@ def _to_take_back(step: StepRecord, old: UndoState, new: UndoState) -> Iterator[
     """The parts of the step that are undone under `new` and were not under `old`."""
     if old.whole:
         return _narrowed(step, only=set(old.skipped) - set(new.skipped) if new.whole else ())
-    if new.whole:
-        return _narrowed(step, skip=old.paths)
-    return _narrowed(step, only=set(new.paths) - set(old.paths), skip=old.paths)
+    only = None if new.whole else set(new.paths) - set(old.paths)
+    # What goes whole goes as it is now: the step's change, less the hunks that were undone before.
+    trimming = [hunk.move for hunk in old.hunks if only is None or is_within(hunk.path, only)]
+    hunks = [hunk.move.reversed() for hunk in reversed(new.hunks) if hunk not in old.hunks]
+    moves = [move for move in trimming if not is_within(move.only[0], old.paths)]
+    moves += [move for move in hunks if not is_within(move.only[0], (*new.paths, *old.paths))]
+    return chain(_narrowed(step, only=only, skip=old.paths), ((step.entry_id, move) for move in moves))
 
 
 def noting_skipped(timeline: Timeline, restore: RestoreEntry) -> dict[int, UndoState]:
@@ -59,7 +64,8 @@ def noting_skipped(timeline: Timeline, restore: RestoreEntry) -> dict[int, UndoS
                 noted[number] = UndoState(whole=True, skipped=tuple(sorted({*state.skipped, *left})))
             elif restore.kind == "undo":
                 done = (path for path in state.paths if not any(is_within(each, [path]) for each in left))
-                noted[number] = UndoState(paths=tuple(done))
+                hunks = (hunk for hunk in state.hunks if hunk in step.reversal.hunks or hunk.path not in left)
+                noted[number] = UndoState(paths=tuple(done), hunks=tuple(hunks))
     return noted
 
 
@@ -100,6 +106,8 @@ def net_spans(steps: Sequence[StepRecord]) -> list[Span]:
             for path in _local(span.place, changed):
                 first, _ = ends.get((span.place, path), (span.before, ""))
                 ends[span.place, path] = (first, span.after)
+        for hunk in (hunk for hunk in step.reversal.hunks if hunk.path in changed):
+            ends[hunk.move.place, hunk.path] = (ends[hunk.move.place, hunk.path][0], hunk.move.after)
     groups: defaultdict[tuple[Place, str, str], list[str]] = defaultdict(list)
     for (place, path), (before, after) in ends.items():
         if place != STAGE or (PROJECT, path) not in ends:  # what was applied counts once

@@ -45,7 +45,7 @@ class RestoreRequest:
     reversals: dict[int, UndoState] = field(default_factory=dict)
     crossed: Sequence[StepRecord] = ()  # steps whose effects beyond the files stay done
     head: int | None = None  # where the conversation goes, if it moves
-    conversation: str = ""
+    conversation: str = ""  # in the present tense, which suits a dry run too
     prompt: str = ""
     reverses: int | None = None
     exact: bool = False
@@ -135,7 +135,8 @@ class Requests:
         chosen = [self._changed_path(step, path) for path in paths]
         undone = frozenset((*step.reversal.paths, *chosen))
         whole = not chosen or (not step.touched.git and all(is_within(path, undone) for path in step.changed))
-        reversals = {step.number: UndoState(whole=True) if whole else UndoState(paths=tuple(sorted(undone)))}
+        partly = UndoState(paths=tuple(sorted(undone)), hunks=step.reversal.hunks)
+        reversals = {step.number: UndoState(whole=True) if whole else partly}
         reversals |= {} if chosen else {other.number: UndoState(whole=True) for other in self._incidental_after(step)}
         return RestoreRequest(
             command="undo",
@@ -198,7 +199,7 @@ class Requests:
             return self._redo_the_rest()
         last = self._timeline.redoable[-1]
         if isinstance(last, SummaryEntry):
-            said = "The messages that it stood for are back."
+            said = "The messages that it stood for come back."
             return RestoreRequest("redo", "reverse", "the summary", reverses=last.id, conversation=said, note="")
         if last.kind == "undo":  # the first release stored no subject
             steps = listed([step.name for step in self._timeline.steps.values() if step.number in last.reversals])
@@ -227,7 +228,7 @@ class Requests:
         restore.moves, restore.reverses = [span.reversed() for span in earlier.spans], earlier.id
         restore.reversals = {number: before[number] for number in earlier.reversals if number in before}
         if earlier.left is not None:
-            restore.head, restore.conversation = earlier.left, "The conversation is back where it was."
+            restore.head, restore.conversation = earlier.left, "The conversation goes back to where it was."
             if newer := self._turns_after(earlier):
                 restore.conversation += f" It leaves {counted(newer, 'newer turn')} behind; /branches has them."
             restore.note = self._left_behind(earlier.id)
@@ -309,7 +310,7 @@ class Requests:
         restore.head = self._log.head_before(entry_id)
         kept = {entry.id for entry in self._log.ancestry(restore.head)}
         dropped = sum(turn.entry_id not in kept for turn in self._log.turns())
-        restore.conversation = "The conversation went back" + (f" {counted(dropped, 'turn')}." if dropped else ".")
+        restore.conversation = "The conversation goes back" + (f" {counted(dropped, 'turn')}." if dropped else ".")
         entry = self._log.entries[entry_id]
         restore.prompt = entry.text if isinstance(entry, PromptEntry) else ""
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from unstep.core.changes import FileDiff, RestoreKind, RestoreReport
@@ -30,6 +31,7 @@ from unstep.system.locks import Lock
 from unstep.system.processes import writers
 from unstep.system.tasks import uninterrupted
 
+SHOWN_CONFLICTS = 20
 NOW = ""  # as a move's `before`: whatever the place holds when the move is planned
 
 
@@ -41,6 +43,7 @@ class PlacePlan:
     moves: tuple[Span, ...]
     plan: Plan
     in_use: tuple[str, ...]  # for each conflict that a process has open, a sentence
+    clashes: tuple[FileDiff, ...] = ()  # what forcing would do to the first few conflicts
 
     def names(self, paths: Sequence[str]) -> list[str]:
         return [full_name(self.place, path) for path in paths]
@@ -73,6 +76,7 @@ class RestorePlan:
             conflicts=tuple(name for part in parts for name in part.names(part.plan.conflicts)),
             skipped=tuple(name for part in parts for name in part.names(part.plan.skipped)),
             uncovered=tuple(name for part in parts for name in part.names(part.plan.uncovered)),
+            conflict_diffs=tuple(diff for part in parts for diff in part.clashes),
             in_use=self.in_use or tuple(use for part in parts for use in part.in_use),
         )
 
@@ -150,7 +154,12 @@ class Restorer:
             for path, writer in sorted(busy.items())
             if is_within(path, held)
         )
-        return PlacePlan(place, tuple(moves), plan, tuple(in_use))
+        clashes: tuple[FileDiff, ...] = ()
+        if plan.conflicts:
+            forced = worktree.plan(current, joined, "force", busy).result
+            span = Span(place=place, before=current, after=forced, only=plan.conflicts)
+            clashes = tuple(islice(self._snapshotter.diffs(span), SHOWN_CONFLICTS))
+        return PlacePlan(place, tuple(moves), plan, tuple(in_use), clashes)
 
     async def apply(self, plan: RestorePlan, entry: RestoreEntry | None = None) -> None:
         """Write the files, then log `entry` with what was written."""

@@ -15,7 +15,7 @@ def main() -> None:
     faulthandler.dump_traceback_later(TIME_LIMIT + 5, exit=True)
     query = Query(*json.load(sys.stdin))
     try:
-        answer = {"text": find_names(query) if query.regex is None else find_lines(query)}
+        answer = (find_names(query) if query.regex is None else find_lines(query))._asdict()
     except ToolError as error:
         answer = {"error": str(error)}
     json.dump(answer, sys.stdout)

@@ -64,4 +64,4 @@ async def run_search(query: Query, workspace: Workspace) -> Output:
     if "error" in answer:
         raise ToolError(answer["error"])
     start = f"\n[Paths start from {workspace.cwd}.]" if workspace.cwd != workspace.root else ""
-    return Output(answer["text"] + start)
+    return Output(answer["text"] + start, summary=answer["summary"])

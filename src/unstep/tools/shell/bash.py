@@ -70,18 +70,24 @@ class Bash(Tool):
         exported = _keep_exports(workspace, state) if state else ""
         printed, status = finished.output.rstrip("\n"), finished.exit_status
         text = (printed or "(no output)") + (f"\n[Exit status {status}.]" if status and not finished.timed_out else "")
-        notes = "".join(f"\n[{note}]" for note in (self._ending(finished), moved, exported) if note)
-        output = Output(text, (), finished.timed_out or status != 0, status, None if text == printed else printed)
-        return output.with_note(notes)
+        ending, advice = self._ending(finished)
+        text += "".join(f"\n[{note}]" for note in (f"{ending} {advice}".strip(), moved, exported) if note)
+        display = "\n".join(filter(None, (printed, ending, moved)))
+        return Output(text, (), finished.timed_out or status != 0, status, None if text == display else display)
 
     def _seconds(self) -> float:
         return seconds_in(self.timeout) or DEFAULT_SECONDS
 
-    def _ending(self, finished: Finished) -> str:
+    def _ending(self, finished: Finished) -> tuple[str, str]:
+        """What happened, and advice for the model."""
         if finished.timed_out:
-            return f"Timed out after {self._seconds():g} s and was ended. Give a longer `timeout`, or use `background`."
-        left = "It left processes running, and they were ended. To keep one running, use `background`."
-        return left if finished.stragglers else ""
+            return (
+                f"Timed out after {self._seconds():g} s and was ended.",
+                "Give a longer `timeout`, or use `background`.",
+            )
+        if finished.stragglers:
+            return "It left processes running, and they were ended.", "To keep one running, use `background`."
+        return "", ""
 
 
 def _follow(workspace: Workspace, folder: Path | None) -> str:

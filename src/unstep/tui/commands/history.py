@@ -1,25 +1,36 @@
-"""/log, /diff, /blame and /output."""
+"""The commands that look at history: /log, /diff, /blame, /output, /mark, /show and /at."""
 
 from __future__ import annotations
 
+import asyncio
 from argparse import Namespace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from unstep.commands import history as commands
-from unstep.core.changes import Diff
+from unstep.commands.run import command_line, command_words
+from unstep.core.changes import Diff, FileDiff
 from unstep.core.errors import NothingToDo
-from unstep.core.text import counted, first_line
-from unstep.tui.diffs import by_product_lines, diff_lines
-from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, WARN, Line, clip, indented
+from unstep.core.text import counted, first_line, one_line, split_lines
+from unstep.history.marks import snapshot_at
+from unstep.steps.past import Past
+from unstep.tui.diffs import diff_length, diff_lines, facts_of, hunks_of, name_of, preview_lines, stat_lines, tally
+from unstep.tui.folds import Fold
+from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
+from unstep.tui.pager import Pager
+from unstep.tui.picker import Look, Option, Picker
 from unstep.tui.recap import record_lines
-from unstep.tui.steps import step_label
+from unstep.tui.steps import output_lines, step_label
+from unstep.tui.syntax import highlighted
+from unstep.tui.timeline.previews import output_of
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 MOST_LOGGED = 60
 MOST_BLAMED_LINES = 5000
-MOST_DIFF_LINES = 3000
+MOST_DIFF_LINES = 10_000
+MOST_PRINTED_LINES = 30
 
 
 async def log(repl: Repl, given: Namespace) -> None:
@@ -37,22 +48,85 @@ async def log(repl: Repl, given: Namespace) -> None:
             turn = step.turn
             lines.append(clip([(DIM, f"Turn {turn}  "), (BOLD, first_line(timeline.prompts[turn].text, 0))], width))
         lines += indented(record_lines(step, width - 2))
-    repl.terminal.print(lines)
+    hint: list[Line] = [[(DIM, "Esc Esc opens these with their diffs.")]] * (not repl.terminal.is_plain)
+    repl.terminal.print([*lines, *hint])
 
 
-def show_diff(repl: Repl, diff: Diff, command: str) -> None:
-    lines = diff_lines(diff.files, MOST_DIFF_LINES)
-    repl.terminal.print(
-        [*lines, *([(WARN, f"git: {phrase}")] for phrase in diff.git), *by_product_lines(diff.by_products)]
-    )
-    if len(lines) == MOST_DIFF_LINES:
-        repl.terminal.say(f"… cut here. `agent {command}` prints all of it.", DIM)
+async def browse_diff(repl: Repl, diff: Diff, title: str) -> None:
+    """A list of files with each one's diff beside it. Enter gives a diff the whole window."""
+    terminal = repl.terminal
+
+    async def page(file: FileDiff) -> None:
+        lines = await asyncio.to_thread(diff_lines, [file], MOST_DIFF_LINES)
+        cut: list[Line] = [[(DIM, "… cut here. `agent diff` prints all of it.")]] * (len(lines) == MOST_DIFF_LINES)
+        await terminal.ask(Pager(f"{name_of(file)}  {text_of(facts_of(file))}", [*lines[1:], *cut]))
+
+    async def preview(file: FileDiff) -> list[Line]:
+        return await asyncio.to_thread(preview_lines, Diff(files=(file,)))
+
+    if len(diff.files) == 1 and not diff.git:
+        await page(diff.files[0])
+        return
+    options = [Option(file, name_of(file), paint=partial(_file_look, file)) for file in diff.files]
+    title = f"{first_line(title, 40)} · {counted(len(options), 'file')} {text_of(tally(hunks_of(diff.files)))}"
+    intro = stat_lines(diff.model_copy(update={"files": ()}))
+    picker = Picker(title, options, search=True, intro=intro, preview=preview, chooses="open")
+    while file := await terminal.ask(picker):
+        terminal.keep_keys()
+        await page(file)
+        picker.reopen()
+
+
+def _file_look(file: FileDiff) -> Look:
+    return Look([(PLAIN, name_of(file))], facts_of(file))
+
+
+async def show_diff(repl: Repl, diff: Diff, title: str) -> None:
+    """Printed if it is short."""
+    if repl.terminal.is_plain or diff_length(diff.files) <= MOST_PRINTED_LINES:
+        repl.terminal.print(preview_lines(diff, MOST_DIFF_LINES))
+    else:
+        await browse_diff(repl, diff, title)
 
 
 async def diff(repl: Repl, given: Namespace) -> None:
     if not (found := await commands.diff(repl.session.history, repl.session.workspace.cwd, given)):
         raise NothingToDo(commands.NO_CHANGES)
-    show_diff(repl, found, "diff")
+    if given.stat:
+        repl.terminal.print(stat_lines(found))
+    else:
+        await show_diff(repl, found, f"Turn {given.turn}" if given.turn else "Changes")
+
+
+async def _show_text(repl: Repl, title: str, lines: list[Line]) -> None:
+    if len(lines) <= MOST_PRINTED_LINES:
+        repl.terminal.print(lines)
+    else:
+        await repl.terminal.ask(Pager(title, lines))
+
+
+async def mark(repl: Repl, given: Namespace) -> None:
+    repl.terminal.say(await commands.mark(repl.session.history, repl.session.workspace.cwd, given), GOOD)
+    repl.terminal.say(f"/rewind {given.name} comes back to it.", DIM)
+
+
+async def show(repl: Repl, given: Namespace) -> None:
+    text = commands.as_text(await commands.show(repl.session.history, repl.session.workspace.cwd, given))
+    point, path = given.file
+    lines = await asyncio.to_thread(highlighted, path, split_lines(text)[:MOST_DIFF_LINES])
+    cut: list[Line] = [[(DIM, "… cut here. `agent show` prints all of it.")]] * (len(lines) == MOST_DIFF_LINES)
+    await _show_text(repl, one_line(f"{point}:{path}"), [*lines, *cut] or [[(DIM, "It was empty.")]])
+
+
+async def at(repl: Repl, given: Namespace) -> None:
+    command = command_line(command_words(given, "/at POINT"))
+    repl.feed.activity = "Running in a copy of that tree"
+    finished = await Past.of(repl.session.executor).run(snapshot_at(repl.session.history, given.point), command)
+    ending: Line = [
+        (BAD if finished.exit_status else DIM, f"exit {finished.exit_status}"),
+        (DIM, " · it ran in a copy of that tree"),
+    ]
+    repl.terminal.print([*output_lines(finished.output, PLAIN), ending])
 
 
 async def blame(repl: Repl, given: Namespace) -> None:
@@ -82,11 +156,17 @@ async def blame(repl: Repl, given: Namespace) -> None:
 
 async def output(repl: Repl, given: Namespace) -> None:
     """With no step, the newest thing that is still folded, so that each Ctrl-O goes one further back."""
-    step = given.step
-    folds = (fold for fold in reversed(repl.feed.folds) if (fold.hidden if step is None else fold.step == step))
-    fold = next(folds, None)
-    if fold is None:
-        raise NothingToDo("Nothing is folded." if step is None else f"No output of step {step} is at hand.")
-    fold.hidden = False
+    number, log = given.step, repl.session.log
+    if number is None:
+        folds = [fold for fold in repl.feed.folds if fold.hidden][-1:]
+    else:
+        folds = [fold for fold in repl.feed.folds if fold.step == number and fold.length]
+    if number is not None and not folds:  # it is from before this process
+        step = repl.session.history.step(number)
+        folds = [Fold.of(number, record_lines(step, repl.terminal.width)[0], output_lines(output_of(log, step), PLAIN))]
+    if not folds:
+        raise NothingToDo("Nothing is folded.")
+    for fold in folds:
+        fold.hidden = False
     repl.terminal.gap()
-    repl.terminal.print([fold.heading, *fold.lines])
+    repl.terminal.print([folds[0].heading, *(line for fold in folds for line in fold.lines(None))])

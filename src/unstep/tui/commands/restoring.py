@@ -12,10 +12,12 @@ from unstep.commands.history import PAST_A_CONFLICT, Restoring
 from unstep.core.changes import RestoreReport
 from unstep.core.errors import HELD_BACK
 from unstep.core.options import OnConflict
-from unstep.core.text import counted
+from unstep.core.text import counted, listed
 from unstep.tui.dialogs import Choice
-from unstep.tui.diffs import report_lines
+from unstep.tui.diffs import conflict_lines, report_lines
 from unstep.tui.lines import BOLD, DIM, WARN
+from unstep.tui.pager import Pager
+from unstep.tui.recap import moved_lines
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -39,15 +41,17 @@ async def restore(
     dry_run: bool = False,
 ) -> RestoreReport:
     report = await _attempt(repl, attempt(on_conflict))
-    show_report(repl, report)
     if not report.conflicts:
         return report
-    key = None if dry_run else await repl.terminal.ask(Choice([], _WAYS, optional=True))
+    looking = {"d": "see the conflict"} if report.conflict_diffs else {}
+    question = Choice([], looking | _WAYS, optional=True, colour=WARN)
+    while (key := None if dry_run else await repl.terminal.ask(question)) == "d":
+        await repl.terminal.ask(Pager(f"Conflict in {listed(report.conflicts, 3)}", conflict_lines(report)))
+        question.reopen()
     if key is None:
         repl.terminal.say(PAST_A_CONFLICT, DIM)
     elif key != "n":
         report = await _attempt(repl, attempt("force" if key == "f" else "skip"))
-        show_report(repl, report)
     return report
 
 
@@ -70,11 +74,16 @@ async def redo(repl: Repl, given: Namespace) -> None:
 
 
 async def _attempt(repl: Repl, work: Awaitable[RestoreReport]) -> RestoreReport:
-    restores = repl.session.log.timeline.restores
+    log = repl.session.log
+    restores, turns = log.timeline.restores, log.turns()
     before = len(restores)
     try:
-        return await work
+        report = await work
     except asyncio.CancelledError:
         if len(restores) > before:
             repl.terminal.say(f"Too late to stop, so this was done: {restores[-1].action}.", WARN)
         raise
+    show_report(repl, report)
+    if report.applied and len(restores) > before and restores[-1].left is not None:
+        repl.terminal.print(moved_lines(log, turns, repl.terminal.width))
+    return report

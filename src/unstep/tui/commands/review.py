@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 from argparse import Namespace
 from typing import TYPE_CHECKING, NamedTuple
 
 from unstep.commands import history as commands
-from unstep.core.changes import FileDiff
+from unstep.core.changes import Diff, FileDiff
 from unstep.core.errors import NothingToDo
 from unstep.core.outline import outline
 from unstep.history.review import Selection, Staged
 from unstep.tui.commands.history import show_diff
 from unstep.tui.commands.restoring import restore, restore_by, show_report
-from unstep.tui.diffs import by_product_lines, diff_lines, hunk_start, tally
+from unstep.tui.diffs import by_product_lines, diff_lines, hunk_start, preview_lines, tally
 from unstep.tui.lines import BOLD, DIM, WARN, Line, text_of
 from unstep.tui.picker import Option, Picker
 
@@ -37,7 +38,7 @@ async def review(repl: Repl, given: Namespace) -> None:
     elif not given.paths:
         await _browse(repl)
     elif diff := await commands.staged(repl.session.history, repl.session.workspace.cwd, given):
-        show_diff(repl, diff, "review")
+        await show_diff(repl, diff, "Staged")
     else:
         raise NothingToDo(commands.NOTHING_STAGED)
 
@@ -92,11 +93,11 @@ def _file_option(diff: FileDiff) -> Option[StagedPart]:
     detail = f"{diff.kind} {text_of(tally(diff.hunks))}" + (f" · {len(hunks)} hunks" if hunks else "")
     detail = f"renamed from {diff.renamed_from}" if diff.renamed_from else f"{detail} {diff.remark}".strip()
     selection = dict.fromkeys([diff.path, diff.renamed_from or diff.path])
-    return Option(StagedPart(diff.path, selection, [diff]), diff.path, detail, hunks)
+    return Option(StagedPart(diff.path, selection, [diff]), diff.path, detail, lambda: hunks)
 
 
 async def _preview(part: StagedPart) -> list[Line]:
-    return diff_lines(part.diffs, MOST_PREVIEW_LINES)
+    return await asyncio.to_thread(preview_lines, Diff(files=tuple(part.diffs)), MOST_PREVIEW_LINES)
 
 
 async def _choose_action(repl: Repl, part: StagedPart) -> str | None:

@@ -12,9 +12,21 @@ from unstep.commands import grammar
 from unstep.commands import history as commands
 from unstep.commands.grammar import Grammar, flag, number, optional, split_command, unknown_command
 from unstep.core.options import MODES
-from unstep.tui.commands import accounts, attempts, history, models, permissions, review, rewind, sessions, setup
+from unstep.tui.commands import (
+    accounts,
+    attempts,
+    commit,
+    conveniences,
+    history,
+    models,
+    permissions,
+    review,
+    sessions,
+    setup,
+)
 from unstep.tui.commands.restoring import redo, restore_by
 from unstep.tui.lines import BOLD, table
+from unstep.tui.timeline import menu
 
 if TYPE_CHECKING:
     from unstep.config.commands import CustomCommand
@@ -28,9 +40,11 @@ KEYS = {
     "@FILE": "Attach a file or an image (Tab completes)",
     "@SERVER:URI": "Attach a resource of an MCP server",
     "Esc": "Stop the model or the command",
-    "Esc Esc": "Clear the box, or if it is empty, rewind",
+    "Esc Esc": "Clear the box, or if it is empty, open the timeline",
     "Shift+Tab": "Next mode",
-    "Alt+Enter": "New line (also Ctrl-J, or \\ then Enter)",
+    "Shift+Enter": "New line (also Alt+Enter, Ctrl-J, or \\ then Enter)",
+    "Up": "Edit a message that is waiting, or recall an earlier one",
+    "Ctrl-V": "Attach the clipboard's image",
     "Ctrl-O": "Open folded output",
     "Ctrl-R": "Search earlier prompts",
     "Ctrl-G": "Write the prompt in $EDITOR",
@@ -74,6 +88,7 @@ async def _quit(repl: Repl, given: Namespace) -> None:
     repl.terminal.closed.set()
 
 
+_REWIND = grammar.REWIND._replace(summary="Open the timeline, or go back to before a prompt")
 _MODE = Grammar("mode", "Choose what runs unasked", [optional("mode", choices=(*MODES, "next"))])
 _EFFORT = Grammar("effort", "Set how hard the model reasons", [optional("level", choices=models.LEVELS)])
 _JOBS = Grammar("jobs", "List background jobs, or stop one", [optional("job", type=number), flag("--stop")])
@@ -85,7 +100,7 @@ _PERMISSIONS = Grammar(
 COMMANDS = (
     Command(grammar.UNDO, partial(restore_by, commands.undo)),
     Command(grammar.REDO, redo),
-    Command(grammar.REWIND, rewind.rewind, aliases=("/checkpoint",), menu=True),
+    Command(_REWIND, menu.rewind, aliases=("/checkpoint", "/timeline"), menu=True),
     Command(grammar.LOG, history.log, anytime=True),
     Command(grammar.DIFF, history.diff, anytime=True),
     Command(Grammar("output", "Open folded output", [optional("step", type=number)]), history.output, anytime=True),
@@ -94,14 +109,27 @@ COMMANDS = (
     Command(Grammar("compare", "Compare a retry with the first attempt"), attempts.compare),
     Command(grammar.BISECT, attempts.bisect),
     Command(grammar.BLAME, history.blame),
-    Command(Grammar("branches", "Return to a conversation that a rewind left"), rewind.branches, menu=True),
+    Command(Grammar("branches", "Return to a conversation that a rewind left"), menu.branches, menu=True),
+    Command(grammar.MARK, history.mark),
+    Command(grammar.SHOW, history.show),
+    Command(grammar.AT, history.at),
+    Command(grammar.COMMIT, commit.commit, menu=True),
     Command(_MODE, setup.mode, anytime=True, menu=True),
     Command(grammar.MODEL._replace(arguments=[*grammar.MODEL.arguments, flag("--save")]), models.model, menu=True),
     Command(_EFFORT, models.effort, anytime=True, menu=True),
     Command(Grammar("cost", "Show tokens, cost and context"), models.cost, anytime=True),
+    Command(Grammar("context", "Show what fills the context window"), conveniences.context, anytime=True),
+    Command(Grammar("status", "Show the session, the model and the sandbox"), conveniences.status, anytime=True),
+    Command(Grammar("copy", "Copy the last reply"), conveniences.copy, anytime=True),
+    Command(
+        Grammar("init", "Have the model write AGENTS.md", [optional("focus", default="")], True), conveniences.init
+    ),
     Command(grammar.COMPACT, sessions.compact),
     Command(Grammar("clear", "Start a new session"), sessions.clear, aliases=("/new",)),
     Command(Grammar("resume", "Go to another session", [optional("id")]), sessions.resume, menu=True),
+    Command(
+        Grammar("rename", "Name this session", [optional("title", default="")], True), conveniences.rename, anytime=True
+    ),
     Command(Grammar("fork", "Carry on in a copy of this session"), sessions.fork),
     Command(
         Grammar("export", "Save the conversation as Markdown", [optional("file", default="")], True), sessions.export

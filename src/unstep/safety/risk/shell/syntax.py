@@ -32,7 +32,7 @@ _CLOSERS = ("fi", "done", "esac", "}", ")")
 
 
 @cache
-def _language() -> Language:
+def language() -> Language:
     return Language(tree_sitter_bash.language())
 
 
@@ -54,7 +54,7 @@ def error_from_bash(source: str, bash: str) -> str:
 
 @lru_cache(maxsize=256)
 def _structure(outline: str) -> Node:
-    root = Parser(_language()).parse(f"{outline}\n".encode()).root_node
+    root = Parser(language()).parse(f"{outline}\n".encode()).root_node
     if root.has_error:
         raise Unreadable(NO_PARSE)
     return root

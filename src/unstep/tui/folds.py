@@ -1,0 +1,46 @@
+"""Output of which only a few rows are printed, and which Ctrl-O opens."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from unstep.core.text import counted
+from unstep.tui.lines import DIM, Line, clip, wrapped
+
+KEPT = 200
+ROWS_A_LINE = 3
+
+
+@dataclass
+class Fold:
+    """`lines` gives the first so many, or with None all of them."""
+
+    step: int | None
+    heading: Line
+    length: int
+    lines: Callable[[int | None], list[Line]]
+    hidden: bool = False  # some of it has not been shown
+
+    @classmethod
+    def of(cls, step: int | None, heading: Line, lines: list[Line]) -> "Fold":
+        return cls(step, heading, len(lines), lambda most: lines[:most])
+
+
+class Folds(deque[Fold]):
+    """The newest ones."""
+
+    def __init__(self, opener: str) -> None:
+        super().__init__(maxlen=KEPT)
+        self._opener = opener
+
+    def add(self, fold: Fold, rows: int, width: int, *, last: bool = False) -> list[Line]:
+        """Its first rows or its last, with a note of how to see the rest."""
+        self.append(fold)
+        if not rows:
+            return []
+        over = fold.length - rows
+        whole = fold.lines(None) if over <= 1 else fold.lines(None)[-rows:] if last else fold.lines(rows)
+        shown = [clip(line, ROWS_A_LINE * width - 20) for line in whole]
+        fold.hidden = over > 1 or any(line[-1:] == [(DIM, "…")] for line in shown)
+        note: list[Line] = [[(DIM, f"… {counted(over, 'more line')} ({self._opener})")]] if over > 1 else []
+        return [*note, *wrapped(shown, width)] if last else [*wrapped(shown, width), *note]

@@ -1,0 +1,1 @@
+"""The one place for history: turns, their steps, files and hunks, and what can be done from each."""
