@@ -10,7 +10,7 @@ from unstep.config.settings import Settings
 from unstep.config.sources import user_settings_path
 from unstep.config.trust import distrust, trust
 from unstep.core.errors import SettingsError
-from unstep.system.folders import project_folder
+from unstep.system.identity import project_folder
 
 PROJECT = ".unstep/settings.toml"
 CAUTIOUS = 'mode = "ask"\nmax_steps = 50\n[permissions]\ndeny = ["one"]\n'

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from unstep.system.folders import make_private, project_folder
+from unstep.system.folders import make_private
+from unstep.system.identity import project_folder
 
 
 def test_version_1_sessions_snapshots_and_staged_work_still_open(project, home):

@@ -8,8 +8,13 @@ from unstep.snapshots.mirror import Mirror
 from unstep.snapshots.plan import Move
 
 
+def write_ref(mirror, *step):
+    mirror.prepare(*step)
+    mirror.publish()
+
+
 def publish(bench, step, mirror=None):
-    (mirror or Mirror(bench.store, bench.root)).publish("s", step, bench.capture())
+    write_ref(mirror or Mirror(bench.store, bench.root), "s", step, bench.capture())
     return bench.sh(f"git ls-tree -r --name-only refs/agent/s/{step}").split()
 
 
@@ -55,9 +60,9 @@ def test_our_refs_are_no_change_and_no_conflict(project):
     bench = project()
     mirror = Mirror(bench.store, bench.root)
     undo = bench.step("git init -q; git add lib; git commit -qm lib")
-    mirror.publish("s", 2, undo.source)
+    write_ref(mirror, "s", 2, undo.source)
     bench.sh("git pack-refs --all")
-    mirror.publish("t", 1, undo.source)
+    write_ref(mirror, "t", 1, undo.source)
     mirror.keep_only(["t"])
     assert bench.sh("git for-each-ref --format='%(refname)' refs/agent") == "refs/agent/t/1\n"
     assert not bench.store.changes(undo.source, bench.capture())
@@ -93,7 +98,7 @@ def test_refs_that_outlived_their_store_are_dropped(open_bench):
 
 def test_the_setting_turns_the_refs_off(open_bench):
     bench = open_bench(False, git=True, repository_refs=False)
-    Mirror(bench.store, bench.root).publish("s", 1, bench.capture())
+    write_ref(Mirror(bench.store, bench.root), "s", 1, bench.capture())
     assert bench.sh("git for-each-ref refs/agent") == ""
 
 

@@ -154,7 +154,8 @@ class Session:
     async def _describe_environment(self) -> str:
         self.conversation.system.sandboxed = await asyncio.to_thread(lambda: self._gate.sandbox.enforces)
         earlier = self.log.timeline.configured
-        return earlier.situation if earlier else await environment_prompt(self.project.root)
+        in_place = earlier and f"{self.project.root}\n" in earlier.situation  # the project may have moved since
+        return earlier.situation if earlier and in_place else await environment_prompt(self.project.root)
 
     @property
     def todos(self) -> tuple[events.Todo, ...]:

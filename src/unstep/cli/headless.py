@@ -9,7 +9,7 @@ from unstep.agent.session import open_session
 from unstep.cli.printing import remark, say, say_json
 from unstep.cli.progress import EventPrinter, run_interruptibly
 from unstep.core.errors import HELD_BACK, UnstepError, UsageError
-from unstep.core.events import Event
+from unstep.core.events import Event, StepFinished
 from unstep.core.options import PICK, Options
 from unstep.core.reports import describe_staged, describe_withheld
 from unstep.core.text import counted, listed, size
@@ -39,8 +39,21 @@ def _print_event(event: Event) -> None:
     say_json(event.model_dump())
 
 
+def _way_past(refused: list[StepFinished]) -> str:
+    if any(step.catastrophic for step in refused):
+        return "What it tried could do damage that nothing repairs."
+    return "--approve-all says yes to what would ask." * any(step.refused_by == "no_approver" for step in refused)
+
+
 async def _turn(options: Options, piped: str, as_json: bool) -> int:
-    async with open_session(options, _print_event if as_json else EventPrinter()) as session:
+    show, refused = _print_event if as_json else EventPrinter(), list[StepFinished]()
+
+    def listen(event: Event) -> None:
+        if event.type == "step_finished" and event.refused_by:
+            refused.append(event)
+        show(event)
+
+    async with open_session(options, listen) as session:
         session.model.require()
         if withheld := session.project.withheld:
             remark(describe_withheld(len(withheld), "`agent trust`"))
@@ -57,7 +70,7 @@ async def _turn(options: Options, piped: str, as_json: bool) -> int:
     if finished.error:
         raise UnstepError(finished.error)
     if finished.denied_steps:
-        why = "Plan mode only reads." if session.mode == "plan" else "--approve-all says yes to what would ask."
+        why = "Plan mode only reads." if session.mode == "plan" else _way_past(refused)
         remark(f"Held back {counted(finished.denied_steps, 'step')}. {'' if options.approve_all else why}".strip())
         return HELD_BACK
     return 0

@@ -154,5 +154,5 @@ async def gc(given: Namespace, options: Options) -> int:
         remark("Until the settings can be read, every session is kept.")
     pruned = Retention(history.project).prune()
     done = f"Removed {counted(pruned.sessions, 'session')} and freed {size(pruned.freed)}; {size(pruned.size)} left."
-    say_json(vars(pruned)) if given.json else say(done)
+    say_json(vars(pruned)) if given.json else say(f"{done} {pruned.notice}".strip())
     return 0

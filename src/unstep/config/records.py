@@ -7,7 +7,8 @@ from pathlib import Path
 
 from unstep.core.errors import SettingsError
 from unstep.system.files import write_atomically
-from unstep.system.folders import make_private, project_folder
+from unstep.system.folders import make_private
+from unstep.system.identity import project_folder
 from unstep.system.locks import Lock
 
 VERSION = 1

@@ -12,7 +12,7 @@ from unstep.config.settings import Settings
 from unstep.config.sources import Source, project_sources
 from unstep.config.validation import Table
 from unstep.core.text import one_line
-from unstep.system.folders import project_folder
+from unstep.system.identity import project_folder
 
 _SERVER_EXTRAS = ("env", "cwd", "headers", "client_id", "client_secret")
 

@@ -111,6 +111,7 @@ class StepFinished(Frozen):
     helper: int | None = None
     category: Category = "other"
     refused_by: Refuser | None = None
+    catastrophic: bool = False  # it was scored so
     irreversible: tuple[str, ...] = ()  # what it did that undo cannot reverse
     display: str | None = None  # `output` without what is meant for the model alone, where they differ
 

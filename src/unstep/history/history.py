@@ -236,13 +236,14 @@ class History:
     async def close(self) -> None:
         added_to = self.recorder.owns and bool(self.log.entries)
         try:
-            await self.recorder.close()
+            await asyncio.gather(self.recorder.close(), asyncio.to_thread(self.project.leave))
             await asyncio.to_thread(self.snapshotter.close)
         finally:
             self.recorder.disown()
         if added_to:
             with suppress(UnstepError, OSError):  # `agent gc` reports what keeps it from pruning
-                await asyncio.to_thread(Retention(self.project).prune_if_due)
+                if (pruned := await asyncio.to_thread(Retention(self.project).prune_if_due)) and pruned.notice:
+                    self.warn(pruned.notice)
 
 
 def _done_by_recovery(entry: RestoreEntry) -> RestoreReport:

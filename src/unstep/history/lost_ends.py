@@ -9,9 +9,18 @@ from unstep.sessions.timeline import StepRecord
 from unstep.snapshots.store import Store
 from unstep.snapshots.upkeep import Upkeep
 
+_WRITE_BACK_SECONDS = 35  # for which Linux may keep a write in memory
+
 
 def pin_name(step: int, index: int) -> str:
     return f"{step}-{index}" if index else str(step)
+
+
+def time_of_death(last_beat: float) -> float:
+    """If the machine has been down since, the last beats may never have reached the disk."""
+    import psutil
+
+    return max(last_beat, min(last_beat + _WRITE_BACK_SECONDS, psutil.boot_time()))
 
 
 def unsynced_end(store: Store, log: SessionFile) -> set[int]:

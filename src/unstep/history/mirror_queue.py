@@ -1,6 +1,7 @@
 """Publishes steps as refs in the user's repository, in the pauses between steps."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -38,16 +39,22 @@ class MirrorQueue:
             if wait > 0 or self._lock.local.locked():
                 await asyncio.sleep(wait if wait > 0 else PAUSE_SECONDS)
             else:
-                await self._publish_next()
+                await self._publish_some(1)
 
-    async def _publish_next(self) -> None:
+    async def _publish_some(self, most: int) -> None:
         async with self._lock.held(briefly=True):
-            await uninterrupted(asyncio.to_thread(self._publish, *self._waiting.popleft()))
+            await uninterrupted(asyncio.to_thread(self._publish, most))
 
-    def _publish(self, step: int, snapshot: str) -> None:
-        with suppress(SnapshotError):  # undo never needs these refs
-            mirror = self._project.mirror
-            mirror.publish(self._session, step, snapshot)
+    def _publish(self, most: int) -> None:
+        mirror, deadline = self._project.mirror, math.inf
+        for _ in range(most):
+            step, snapshot = self._waiting.popleft()
+            if time.monotonic() < deadline or not self._waiting:
+                with suppress(SnapshotError):  # undo never needs these refs
+                    mirror.prepare(self._session, step, snapshot)
+            deadline = min(deadline, time.monotonic() + CLOSING_SECONDS)  # the first costs more than all the others
+        with suppress(SnapshotError):
+            mirror.publish()
             if not self._tidied:
                 self._tidied = True
                 mirror.keep_only({self._session, *self._project.running_sessions()})
@@ -58,9 +65,4 @@ class MirrorQueue:
             self._worker.cancel()
             await asyncio.wait([self._worker])
         if self._waiting:
-            await self._publish_next()  # the first of a session costs more than all the others
-        deadline = time.monotonic() + CLOSING_SECONDS
-        while self._waiting:
-            if time.monotonic() > deadline:
-                self._waiting = deque([self._waiting[-1]])
-            await self._publish_next()
+            await self._publish_some(len(self._waiting))

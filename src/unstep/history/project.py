@@ -16,7 +16,8 @@ from unstep.sessions.file import SessionFile, new_session_id
 from unstep.sessions.locks import is_running, unfinished_sessions
 from unstep.snapshots.mirror import Mirror
 from unstep.snapshots.store import Store
-from unstep.system.folders import config_folder, make_private, project_folder, state_folder
+from unstep.system.folders import config_folder, make_private, state_folder
+from unstep.system.identity import Identity, is_recorded, note_identity, project_folder, read_identity
 from unstep.system.spelling import real_path
 
 
@@ -52,8 +53,10 @@ class Project:
         self.folder = project_folder(root)
         self.sessions_folder = self.folder / "sessions"
         self.store_folder = self.folder / "store.git"
-        self.stage_folder = self.folder / "stage" / (root.name or "project")
+        # A stage keeps the name that the project had when it was made.
+        self.stage_folder = next(self.folder.glob("stage/*/"), self.folder / "stage" / (root.name or "project"))
         self.protected = (state_folder(), config_folder())
+        self._identity: Identity | None = None
         self._store: Store | None = None
         self._opening = threading.Lock()
 
@@ -62,8 +65,22 @@ class Project:
         with self._opening:
             if self._store is None:
                 self._prepare_folder()
-                self._store = Store(self.store_folder, self.settings.snapshots)
+                self._identity = read_identity(self.folder)
+                self.keep_track()
+                moved = dict.fromkeys(self._identity.earlier if self._identity else (), str(self.root))
+                self._store = Store(self.store_folder, self.settings.snapshots, moved)
             return self._store
+
+    def keep_track(self, *, by_step: bool = False, afresh: bool = False) -> None:
+        """So that the history is found again wherever the project goes. A step may have replaced its folder."""
+        if afresh or not (self._identity and is_recorded(self._identity, self.root)):
+            with suppress(OSError):  # the snapshots will say what is wrong with the private folder
+                self._identity = note_identity(self.folder, self.root, by_step=by_step)
+
+    def leave(self) -> None:
+        """Note the project as it is now, unless another folder has taken its place."""
+        if self._identity and is_recorded(self._identity, self.root):
+            self.keep_track(afresh=True)
 
     @cached_property
     def mirror(self) -> Mirror:

@@ -10,7 +10,7 @@ from unstep.core.errors import SessionError, SnapshotError
 from unstep.core.events import Emit, Noticed, StepOutcome
 from unstep.history.credit import Credit, changed_before, credit, ends
 from unstep.history.job_writes import JobWrites, record_of
-from unstep.history.lost_ends import as_left, pin_name, unsynced_end
+from unstep.history.lost_ends import as_left, pin_name, time_of_death, unsynced_end
 from unstep.history.other_sessions import Claim, Claims, unclaimed
 from unstep.history.project import Project
 from unstep.history.reserve import Reserve
@@ -97,7 +97,7 @@ class Recorder:
         if step.parts:
             return step.parts[0].time
         heartbeat = last_heartbeat(self._project.sessions_folder, self._log.id)
-        return self._unseen.get(step.number) or max(step.time, heartbeat)
+        return self._unseen.get(step.number) or time_of_death(max(step.time, heartbeat))
 
     def begin_turn(self, prompt: PromptEntry) -> PromptEntry:
         self.own()
@@ -179,6 +179,8 @@ class Recorder:
         finally:
             self._running.pop(number, None)
         facts = {"touched": ChangedPaths.of(share.changes), "recorded": bool(writes), "meanwhile": share.meanwhile}
+        if share.spans:
+            self._project.keep_track(by_step=True)
         self._log.append(StepEndEntry(step=number, outcome=outcome, spans=share.spans).model_copy(update=facts))
         if step.writes and not followed:
             record.discard()

@@ -1,18 +1,22 @@
-"""Keeps a project's history within its age and its size, dropping the oldest first."""
+"""Keeps a project's history within its age and its size."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from unstep.core.errors import SessionError, UnstepError
-from unstep.core.text import counted
+from unstep.core.text import ago, counted, listed
+from unstep.history.credit import ends
 from unstep.history.other_sessions import Claims
 from unstep.history.project import Project
 from unstep.sessions.catalog import session_ids
 from unstep.sessions.entries import JobWroteEntry, RestoreEntry, StepEndEntry, StepStartEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, unfinished_sessions
+from unstep.sessions.timeline import StepRecord
+from unstep.snapshots.upkeep import Upkeep
 from unstep.system.files import erase
 from unstep.system.locks import Lock
 
@@ -20,6 +24,7 @@ DAY = 86400
 TRIAL_PREFIX = "bisect-"
 TRIAL_LOCK = "lock"
 SHARE_PER_ROUND = 4  # over the size limit, a quarter of what is left goes before the store is measured again
+LEAST_FOR_OLDER = 0.1  # of the size limit, for all that came before the latest turn
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,48 @@ class Pruned:
     sessions: int
     freed: int
     size: int
+    notice: str = ""  # what went for lack of room, before its time
 
 
-def _uses(log: SessionFile) -> Iterator[tuple[float, str]]:
-    """Each snapshot that an entry needs, with the entry's time. Both ends of a step count from its end."""
+class _Use(NamedTuple):
+    """An entry's need of a snapshot. Both ends of a step count from its end."""
+
+    time: float
+    snapshot: str
+    precious: bool = False  # it holds what the user wrote, and a forced restore overwrote
+
+
+def _uses(log: SessionFile) -> Iterator[_Use]:
     for entry in log.entries.values():
-        if entry.type == "marked":
-            yield entry.time, entry.snapshot
-        elif isinstance(entry, StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry):
-            yield from ((entry.time, snapshot) for span in entry.spans for snapshot in (span.before, span.after))
+        precious = entry.type == "reverted" and entry.forced
+        if isinstance(entry, StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry):
+            yield from (_Use(entry.time, end, precious) for span in entry.spans for end in (span.before, span.after))
+        elif snapshot := getattr(entry, "snapshot", ""):
+            yield _Use(entry.time, snapshot)
 
 
 def _last_used(log: SessionFile) -> float:
     times = [entry.time for entry in log.entries.values()]
     return log.path.stat().st_mtime if log.damaged_lines or not times else max(times)
+
+
+def _rounds(times: Iterable[float]) -> Iterator[float]:
+    """Ever later moments, each the last of the next share."""
+    left = sorted(set(times))
+    while left:
+        share = max(1, len(left) // SHARE_PER_ROUND)
+        yield left[share - 1]
+        left = left[share:]
+
+
+def _notice(generated: Collection[str], steps: Sequence[StepRecord], overwritten: bool) -> str:
+    parts = [f"older versions of {listed(sorted(generated), 3)}"] * bool(generated)
+    if steps:
+        newest = ago(time.time() - max(step.time for step in steps))
+        parts.append(f"{counted(len(steps), 'step')}, the newest from {newest}")
+    parts += ["edits of yours that a forced restore overwrote"] * overwritten
+    said = f"The undo store passed snapshots.max_store_gb, so undo can no longer bring back: {'; '.join(parts)}."
+    return f"{said} Raise that setting to keep more." if parts else ""
 
 
 class Retention:
@@ -51,39 +84,69 @@ class Retention:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._settings = project.settings.snapshots
+        self._limit = self._settings.max_store_gb * 2**30
         self._stamp = project.folder / "pruned"
 
-    def _over_size(self) -> bool:
-        return self._project.store.size() > self._settings.max_store_gb * 2**30
-
-    def prune_if_due(self) -> None:
+    def prune_if_due(self) -> Pruned | None:
         """Age is checked once a day, size every time."""
         if not self._stamp.exists():
             self._stamp.touch()
-        if time.time() - self._stamp.stat().st_mtime > DAY or self._over_size():
-            self.prune()
+        due = time.time() - self._stamp.stat().st_mtime > DAY or self._project.store.size() > self._limit
+        return self.prune() if due else None
 
     def prune(self) -> Pruned:
-        store = self._project.store
-        with Lock(self._project.folder / "pruning.lock"):
+        project, store = self._project, self._project.store
+        with Lock(project.folder / "pruning.lock"):
+            size = store.size()
             self._stamp.touch()
             self._sweep()
             cutoff = time.time() - self._settings.keep_days * DAY
             # The settings that cannot be read may ask to keep more than the defaults do.
-            logs = self._idle_logs() if self._project.has_all_settings else []
+            logs = self._idle_logs() if project.has_all_settings else []
             expired = [log for log in logs if _last_used(log) < cutoff]
             logs = [log for log in logs if log not in expired]
             removed = [log.id for log in expired if self._remove(log)]
-            self._unpin_before(logs, cutoff)
-            freed = store.prune(removed)
-            # The latest turn stays undoable, even where it alone is over the limit.
-            latest = max((prompt.time for log in logs for prompt in log.timeline.prompts.values()), default=0)
-            times = sorted({at for log in logs for at, _ in _uses(log) if cutoff <= at < latest})
-            while times and self._over_size():
-                times = times[max(1, len(times) // SHARE_PER_ROUND) :]
-                if self._unpin_before(logs, times[0] if times else latest):
-                    freed += store.prune(())
-            return Pruned(len(removed), freed, store.size())
+            with suppress(UnstepError):  # undo never needs these refs
+                project.mirror.keep_only(session_ids(project.sessions_folder))
+            self._unpin(logs, lambda use: use.time < cutoff)
+            store.prune(removed)
+            notice = self._make_room(logs) if logs and store.size() > self._limit else ""
+            return Pruned(len(removed), max(0, size - store.size()), store.size(), notice)
+
+    def _make_room(self, logs: list[SessionFile]) -> str:
+        """Generated trees go first, then whole steps, then the user's overwritten work: each the oldest first."""
+        store, upkeep = self._project.store, Upkeep(self._project.store)
+        uses = [use for log in logs for use in _uses(log) if store.has(use.snapshot)]
+        steps = [step for log in logs for step in log.timeline.steps.values() if self._is_stored(step)]
+        # The newest change stays whole, and the latest turn undoable, even where that alone is over the limit.
+        newest = max((step.time for step in steps), default=0)
+        latest = max((prompt.time for log in logs for prompt in log.timeline.prompts.values()), default=0)
+        whole = {use.snapshot for use in uses if use.time >= newest or use.precious}
+        generated: set[str] = set()
+        for until in _rounds(use.time for use in uses if use.snapshot not in whole):
+            older = {use.snapshot for use in uses if use.time <= until} - whole
+            if store.size() > self._limit and (paths := upkeep.give_up_generated(older, spared=whole)):
+                generated |= paths
+                store.prune(())
+        if store.size() > self._limit:
+            # Where the latest turn leaves no room, dropping every small step before it would gain nothing.
+            kept = upkeep.weight(use.snapshot for use in uses if use.time >= min(latest, newest))
+            goal = max(self._limit, kept + self._limit * LEAST_FOR_OLDER)
+            older_uses = [use for use in uses if use.time < min(latest, newest)]
+            self._drop_oldest(logs, [use for use in older_uses if not use.precious], goal)
+            self._drop_oldest(logs, older_uses, goal)
+        overwritten = not all(store.has(use.snapshot) for use in uses if use.precious)
+        return _notice(generated, [step for step in steps if not self._is_stored(step)], overwritten)
+
+    def _is_stored(self, step: StepRecord) -> bool:
+        return bool(step.spans) and all(map(self._project.store.has, ends(step.spans)))
+
+    def _drop_oldest(self, logs: list[SessionFile], uses: list[_Use], goal: float) -> None:
+        for until in _rounds(use.time for use in uses):
+            if self._project.store.size() <= goal:
+                return
+            if self._unpin(logs, {use for use in uses if use.time <= until}.__contains__):
+                self._project.store.prune(())
 
     def _idle_logs(self) -> list[SessionFile]:
         folder = self._project.sessions_folder
@@ -93,7 +156,8 @@ class Retention:
                 logs.append(SessionFile(folder, session))
         return logs
 
-    def _unpin_before(self, logs: list[SessionFile], cutoff: float) -> bool:
+    def _unpin(self, logs: list[SessionFile], is_over: Callable[[_Use], bool]) -> bool:
+        """The snapshots whose every use is over."""
         store = self._project.store
         unpinned = False
         for log in logs:
@@ -102,7 +166,8 @@ class Retention:
                 try:
                     log.refresh()
                     uses = list(_uses(log))
-                    old = {snapshot for _, snapshot in uses} - {snapshot for at, snapshot in uses if at >= cutoff}
+                    old = {use.snapshot for use in uses if is_over(use)}
+                    old = store.with_stand_ins(old) - store.with_stand_ins(u.snapshot for u in uses if not is_over(u))
                     names = [name for name, snapshot in store.pinned(log.id).items() if snapshot in old]
                     store.unpin(log.id, names)
                     unpinned |= bool(names)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from unstep.core.errors import ModelError
 from unstep.models.loose_json import amount, count, mapping, string
 
 Kind = Literal[
@@ -209,3 +210,11 @@ class Retries:
 
 
 NO_RETRIES = Retries(attempts=1, congested_attempts=1)
+
+
+def endless(limit: str) -> ModelError:
+    """No `Failure`, since trying again would only take in as much again."""
+    return ModelError(
+        f"The reply passed {limit} with no end in sight, so it was stopped and dropped.",
+        hint="The model or its server is probably stuck in a loop. Try again, or choose another model.",
+    )

@@ -8,10 +8,13 @@ from typing import Literal
 
 from unstep.core.events import CallStreamed, Emit, ReasoningStreamed, TextStreamed
 from unstep.core.messages import AssistantMessage, Reasoning, Text, ToolCall, Usage
+from unstep.models.failures import endless
 from unstep.models.loose_json import Json, parsed_object, string
 
 Stop = Literal["done", "length", "refused"]
 PieceKind = Literal["text", "reasoning", "call"]
+
+MOST_CHARACTERS = 4_000_000  # about a million tokens
 
 
 @dataclass
@@ -37,6 +40,7 @@ class PartialReply:
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self.pieces: dict[Hashable, Piece] = {}
+        self._size = 0
         self.usage = Usage()
         self.stop: Stop | None = None  # None until the server says that the reply is over
         self.stop_detail = ""
@@ -65,6 +69,9 @@ class PartialReply:
             if "\ud800" <= text[-1] <= "\udbff":
                 text, piece.half = text[:-1], text[-1]
             text = _whole_characters(text)
+        self._size += len(text)
+        if self._size > MOST_CHARACTERS:
+            raise endless(f"{MOST_CHARACTERS:,} characters")
         piece.chunks.append(text)
         piece.size += len(text)
         if piece.kind == "call":

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from unstep.models.failures import Failure, from_payload, page_words
+from unstep.models.failures import Failure, endless, from_payload, page_words
 from unstep.models.loose_json import Json
 
 DONE = "[DONE]"  # the `type` given to the marker that ends a chat stream
 WHOLE = "[WHOLE]"  # the `type` given to a reply that came as one document, which is then its `reply`
 
 MOST_BYTES = 64 * 1024 * 1024
+MOST_STREAMED = 256 << 20  # each token may come with some hundred bytes of wrapping
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -21,12 +22,15 @@ class EventDecoder:
         self._data: list[bytes] = []
         self._name = b""
         self._other: list[bytes] = []
-        self._held = 0
+        self._held = self._total = 0
         self._after_cr = False
         self._streaming = False
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         self._held += len(chunk)
+        self._total += len(chunk)
+        if self._total > MOST_STREAMED:
+            raise endless(f"{MOST_STREAMED >> 20} MB")
         if self._held > MOST_BYTES:
             raise Failure("garbled", f"it sent more than {MOST_BYTES >> 20} MB in one piece")
         lines = (chunk.removeprefix(b"\n") if self._after_cr else chunk).splitlines(keepends=True)

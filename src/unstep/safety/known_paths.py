@@ -6,6 +6,8 @@ Every function returns absolute paths with symlinks resolved, whether or not the
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from unstep.config.credentials import credential_paths
@@ -38,6 +40,9 @@ _CACHES_BELOW_VARIABLES = {
     "GOPATH": "pkg",
     "GRADLE_USER_HOME": "caches wrapper daemon native jdks workers .tmp notifications",
 }
+
+_MOST_SEARCHED = 2000
+_MOST_PROTECTED = 100  # each costs a mount for every command
 
 _PUBLIC_BESIDE_CREDENTIALS = ("known_hosts", "config", "authorized_keys")
 
@@ -101,6 +106,43 @@ def tool_environments(env: Mapping[str, str]) -> tuple[Path, ...]:
     home = home_folder(env)
     moved = _below(env, _ENVIRONMENTS_BELOW_VARIABLES)
     return _resolved([*(home / name for name in _ENVIRONMENTS.split()), *moved], home)
+
+
+def work_among_scratch(env: Mapping[str, str], root: Path) -> tuple[Path, ...]:
+    """The environments, repositories and worktrees that exist now in caches and temporary folders.
+
+    A temporary folder is searched two levels deep. The project's own worktrees are found at any depth.
+    """
+    temporary = temporary_folders(env)
+    environments = [each for folder in tool_environments(env) for each in _folders_in(folder)]
+    upper = [each for folder in temporary for each in _folders_in(folder)]
+    lower = islice((each for folder in upper for each in _folders_in(folder)), _MOST_SEARCHED)
+    nearby = [*_worktrees(root), *_folders_in(root.parent), *upper, *lower]
+    repositories = [each for each in nearby if is_repository(each) and any(map(each.is_relative_to, temporary))]
+    found = dict.fromkeys(each for each in (*repositories, *environments) if not root.is_relative_to(each))
+    return tuple(islice(found, _MOST_PROTECTED))
+
+
+def is_repository(folder: str | Path) -> bool:
+    bare = os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/objects")
+    return bare or os.path.lexists(f"{folder}/.git")
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(each.path) for each in islice(entries, _MOST_SEARCHED) if each.is_dir(follow_symlinks=False)]
+    return []
+
+
+def _worktrees(root: Path) -> list[Path]:
+    """All those of the project's repository, the main one included."""
+
+    def followed(pointer: Path) -> Path:
+        target = os.fsdecode((_content(pointer) or b"").removeprefix(b"gitdir: ").strip()).replace("\0", "")
+        return Path(os.path.realpath(pointer.parent / target))
+
+    common = followed(followed(root / ".git") / "commondir") if os.path.isfile(root / ".git") else root / ".git"
+    return [common.parent, *(followed(each / "gitdir").parent for each in _folders_in(common / "worktrees"))]
 
 
 def credential_files(env: Mapping[str, str]) -> tuple[Path, ...]:

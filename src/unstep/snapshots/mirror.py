@@ -1,6 +1,6 @@
 """The steps as refs in the user's own repository, so that `git diff refs/agent/<session>/3` works.
 
-They hold tracked and untracked files, with nothing ignored and nothing new that is large. Undo never needs them.
+They hold tracked and untracked files, with nothing ignored, no new secret and few new bytes. Undo never needs them.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,20 +19,22 @@ from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
 from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
 from unstep.snapshots.kinds import personal_ignore_rules
+from unstep.snapshots.mirror_policy import Allowance, has_secret_name, holds_secret
 from unstep.snapshots.storage.entries import FOLDER, SYMLINK, Entry, is_uncovered, parse_line
 from unstep.snapshots.storage.layout import ENCODING, TREE_MODE, git_mode, is_refused_by_git, tree_data
-from unstep.snapshots.storage.objects import object_id
+from unstep.snapshots.storage.objects import LARGE, object_id
 from unstep.snapshots.storage.refs import agent_ref
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.store import SnapshotId, Store
+from unstep.system.files import erase
 from unstep.system.gitignore import IgnoreRules
 from unstep.system.locks import Lock
+from unstep.system.syncing import Unsynced
 
 if TYPE_CHECKING:
     import pygit2
 
-_VERSION = 1
-_LARGEST_NEW = 8 << 20
+_VERSION = 2
 _MOST_NEW = 5_000  # blobs at once: more would be a burden on the user's repository
 _DEEPEST = 200
 _GITLINK = b"160000"
@@ -48,6 +51,8 @@ class _Memory:
             version, *rest = marshal.loads(path.read_bytes())
             if version == _VERSION:
                 self.snapshot, self.folders, self.hidden = rest
+            elif version == 1:  # its trees may hold secrets
+                self.hidden = rest[2]
 
     def to_bytes(self) -> bytes:
         return marshal.dumps((_VERSION, self.snapshot, self.folders, self.hidden))
@@ -62,6 +67,8 @@ class Mirror:
         self._memory: _Memory | None = None
         self._index: tuple[bytes, Index] | None = None
         self._overwhelmed_with: Index | None = None
+        self._prepared: dict[str, pygit2.Oid] = {}
+        self._unsynced = Unsynced()
 
     @contextmanager
     def _repository(self) -> Iterator["pygit2.Repository"]:
@@ -77,7 +84,8 @@ class Mirror:
             except (pygit2.GitError, KeyError, ValueError, UnreadableIndex) as error:
                 raise SnapshotError(f"Cannot write refs/agent/ in the project's repository: {error}") from error
 
-    def publish(self, session: str, step: int, snapshot: SnapshotId) -> None:
+    def prepare(self, session: str, step: int, snapshot: SnapshotId) -> None:
+        """Write a step's objects. `publish` adds its ref."""
         if not self._store.settings.repository_refs or not os.path.lexists(self._root / ".git"):
             return
         import pygit2
@@ -87,20 +95,36 @@ class Mirror:
             self._memory = None  # it is sound again only once all that it names has been written
             loaded = self._store.load(snapshot)
             index = self._follow_index(memory, loaded)
-            builder = _Builder(self._store, repository, loaded, index, memory)
+            allowance = self._allowance(session)
+            builder = _Builder(self._store, repository, loaded, index, memory, allowance)
             if index is self._overwhelmed_with or (tree := builder.build()) is None:
                 self._overwhelmed_with = index  # finding out costs a walk of the whole tree
                 raise SnapshotError(f"The project has over {_MOST_NEW:,} files that are neither committed nor ignored.")
-            signature = pygit2.Signature("Unstep", "unstep@localhost")
-            commit = repository.create_commit(None, signature, signature, f"Before step {step}\n", tree, [])
-            _mark(repository, [*builder.written, commit.raw])
-            ref = agent_ref(session, str(step))
-            if not (self._sessions / session).exists():
-                self._store.objects.scratch.publish(self._sessions / session, b"")
-            repository.references.create(ref, commit, force=True)
+            # With no date and no number, steps that see the same tree share a commit.
+            signature = pygit2.Signature("Unstep", "unstep@localhost", 0, 0)
+            commit = repository.create_commit(None, signature, signature, "Before a step of the agent\n", tree, [])
+            self._unsynced.add(*_mark(repository, [*builder.written, commit.raw]))
+            self._prepared[agent_ref(session, str(step))] = commit
+            if not (self._sessions / session).exists() or allowance != self._allowance(session):
+                self._store.objects.scratch.publish(self._sessions / session, b"%d %d" % astuple(allowance))
             memory.snapshot, self._memory = snapshot, memory
             if builder.worth_saving:
                 self._store.objects.scratch.publish(self._file, memory.to_bytes())
+
+    def publish(self) -> None:
+        """Objects reach the disk before their refs: git refuses to fetch or to collect garbage past a broken one."""
+        prepared, self._prepared = self._prepared, {}
+        if prepared and os.path.lexists(self._root / ".git"):
+            with self._repository() as repository:
+                self._unsynced.sync()
+                for ref, commit in prepared.items():
+                    repository.references.create(ref, commit, force=True)
+                self._unsynced.sync(*(_common_folder(repository) / ref for ref in prepared))
+
+    def _allowance(self, session: str) -> Allowance:
+        with suppress(OSError, ValueError, TypeError):
+            return Allowance(*map(int, (self._sessions / session).read_bytes().split()))
+        return Allowance()
 
     def _follow_index(self, memory: _Memory, snapshot: Snapshot) -> Index:
         """The snapshot's index. Folders where something has become tracked or untracked are forgotten."""
@@ -139,15 +163,26 @@ class Mirror:
                 if name.startswith(prefixes):
                     repository.references.delete(name)
             for session in published - set(sessions):
+                erase(_common_folder(repository) / agent_ref(session))  # also what libgit2 cannot read
                 (self._sessions / session).unlink(missing_ok=True)
 
 
 class _Builder:
     def __init__(
-        self, store: Store, repository: "pygit2.Repository", snapshot: Snapshot, index: Index, memory: _Memory
+        self,
+        store: Store,
+        repository: "pygit2.Repository",
+        snapshot: Snapshot,
+        index: Index,
+        memory: _Memory,
+        allowance: Allowance,
     ) -> None:
         self._trees, self._odb, self._root = store.trees, repository.odb, snapshot.root
-        self._index, self._memory = index, memory
+        self._index, self._memory, self._allowance = index, memory, allowance
+        # Whoever keeps a home folder in git wants only the files that they have named in it.
+        listed = "status.showuntrackedfiles"
+        unlisted = listed in repository.config and repository.config[listed] in ("no", "false", "off", "0")
+        self._only_tracked = unlisted or Path.home().resolve().is_relative_to(snapshot.folder)
         self._general = _general_rules(repository)
         self._rules = IgnoreRules(lambda path: self._trees.content(self._trees.find(self._root, path)), self._general)
         self._blobs: dict[bytes, Entry] = {}
@@ -168,7 +203,7 @@ class _Builder:
         """None if it would take too many new objects."""
         import pygit2
 
-        root = self._folder("", self._root, hashlib.sha1(self._general).digest(), ignored=False)
+        root = self._folder("", self._root, hashlib.sha1(self._general).digest(), ignored=self._only_tracked)
         if len(self._blobs) > _MOST_NEW:
             return None
         for entry in self._blobs.values():
@@ -208,7 +243,7 @@ class _Builder:
     def _row(self, path: str, name: str, entry: Entry, rules: bytes, ignored: bool) -> tuple[bytes, bytes] | None:
         heads = self._index.paths.get(os.fsencode(path))
         staged = (b"%o" % int.from_bytes(heads[0][24:28]), heads[0][40:60]) if heads else None
-        if staged and (staged[0] == _GITLINK or is_uncovered(entry) or entry.size > _LARGEST_NEW):
+        if staged and (staged[0] == _GITLINK or is_uncovered(entry)):
             return staged
         if not staged and is_refused_by_git(os.fsencode(name)):
             return None
@@ -219,16 +254,22 @@ class _Builder:
             ):
                 return None
             return (TREE_MODE, tree) if (tree := self._folder(path, entry, rules, ignored=ignored)) else None
-        if not staged and (ignored or is_uncovered(entry) or entry.size > _LARGEST_NEW or self._is_hidden(path, False)):
+        if not staged and (ignored or is_uncovered(entry) or self._is_hidden(path, False)):
             return None
-        if not (staged and staged[1] == entry.oid) and not self._has(entry.oid):
-            self._blobs[entry.oid] = entry
+        if not (staged and staged[1] == entry.oid) and entry.oid not in self._blobs:
+            is_new = not self._has(entry.oid)
+            if is_new and not self._allowance.take(entry.size, tracked=bool(staged)):
+                return staged
+            if not staged and (entry.size > LARGE or holds_secret(self._trees.objects.read(entry.oid))):
+                return None
+            if is_new:
+                self._blobs[entry.oid] = entry
         return b"120000" if entry.kind == SYMLINK else b"100755" if entry.mode & 0o100 else b"100644", entry.oid
 
     def _is_hidden(self, path: str, is_folder: bool) -> bool:
         if path not in self._memory.hidden and self._rules.match(path, is_folder):
             self._memory.hidden.add(path)
-        return path in self._memory.hidden
+        return path in self._memory.hidden or has_secret_name(path)
 
     def _tracks_below(self, folder: str) -> bool:
         if self._tracked_folders is None:
@@ -243,11 +284,14 @@ def _common_folder(repository: "pygit2.Repository") -> Path:
     return folder
 
 
-def _mark(repository: "pygit2.Repository", oids: list[bytes]) -> None:
+def _mark(repository: "pygit2.Repository", oids: list[bytes]) -> list[str]:
+    """Returns the objects' files, and their folders."""
     objects, moment = _common_folder(repository) / "objects", int(time.time()) * 10**9 + MIRROR_NANOSECONDS
-    for oid in oids:
+    files = [f"{objects}/{oid.hex()[:2]}/{oid.hex()[2:]}" for oid in oids]
+    for file in files:
         with suppress(OSError):
-            os.utime(f"{objects}/{oid.hex()[:2]}/{oid.hex()[2:]}", ns=(moment, moment))
+            os.utime(file, ns=(moment, moment))
+    return [*files, *map(os.path.dirname, files)]
 
 
 def _general_rules(repository: "pygit2.Repository") -> bytes:

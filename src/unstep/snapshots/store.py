@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -127,6 +127,10 @@ class Store:
     def resolve(self, snapshot: SnapshotId) -> SnapshotId:
         """The snapshot itself, or else its stand-in if it has one."""
         return snapshot if self._holds(snapshot) else self.stand_ins.read().get(snapshot, snapshot)
+
+    def with_stand_ins(self, snapshots: Iterable[SnapshotId]) -> set[SnapshotId]:
+        stand_ins = self.stand_ins.read()
+        return {name for snapshot in snapshots for name in (snapshot, stand_ins.get(snapshot, snapshot))}
 
     def load(self, snapshot: SnapshotId) -> Snapshot:
         loaded = read_snapshot(self.objects, self.resolve(snapshot))

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from unstep.core.approval import Approver
+from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
@@ -79,6 +79,7 @@ class _Run:
     started: float = field(default_factory=time.monotonic)
     tail: str = ""  # of its output, for when it is interrupted
     refused_by: Refuser | None = None
+    catastrophic: bool = False
     policy: Policy | None = None
     jobs: tuple[Job, ...] = ()  # those that had been started before it
 
@@ -165,6 +166,7 @@ class Executor:
         while True:
             await self.choose_tree(run.caller)
             permit = await self._assess(run)
+            run.catastrophic = permit.risk.score == Score.CATASTROPHIC
             if run.caller.actor == "model":
                 await self.gate.admit(run.proposal, permit)
             run.writes = permit.writes or self._is_hooked(run)
@@ -343,6 +345,7 @@ class Executor:
             seconds=round(seconds, 3),
             irreversible=record.irreversible,
             refused_by=run.refused_by,
+            catastrophic=run.catastrophic,
             display=output.display,
         )
 

@@ -14,7 +14,7 @@ from unstep.core.effects import AwaitsJob, CallsServer, Effect, Fetches, Inert, 
 from unstep.core.errors import ToolError
 from unstep.core.launch import Confine, Launch
 from unstep.core.options import Mode
-from unstep.core.text import one_line
+from unstep.core.text import listed, one_line
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
 from unstep.safety.known_paths import home_folder
@@ -132,14 +132,18 @@ class Gate:
         scope = replace(scope, writable=(*scope.writable, *folders))
         risk = score(proposal.effect, scope)
         outside: tuple[Place, ...] = ()
-        if (risk.outside or folders) and risk.score < Score.CATASTROPHIC:
+        if (risk.outside or risk.saved or folders) and risk.score < Score.CATASTROPHIC:
             budget = project.settings.snapshots.max_file_mb * 2**20
             avoid = (project.root, *project.protected)
             outside = await asyncio.to_thread(
-                outside_places, (*risk.outside, *map(str, folders)), avoid=avoid, budget=budget
+                outside_places, (*risk.outside, *risk.saved, *map(str, folders)), avoid=avoid, budget=budget
             )
         dangerous = risk.score >= Score.IRREVERSIBLE
         lasting = dangerous and not (outside and risk.only_outside) and not isinstance(proposal.effect, Reads)
+        if risk.saved and not outside:
+            reason = f"moves {listed(risk.saved)}, which cannot be saved first, so undo could not put it back"
+            terms = {"reasons": (*risk.reasons, reason), "ask": True, "allowed": False, "allow_rules": ()}
+            risk, lasting = risk.model_copy(update=terms), True
         planning = self.mode == "plan" and not own
         # A command that is kept from writing cannot be blamed for what the user saves while it runs.
         reads = isinstance(proposal.effect, Runs) and risk.score == Score.READS and not own and self.sandbox.enforces

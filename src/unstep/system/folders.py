@@ -1,8 +1,6 @@
 """Where Unstep keeps its own files. Imports nothing heavy."""
 
-import hashlib
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -22,12 +20,6 @@ def config_folder() -> Path:
 
 def state_folder() -> Path:
     return _base("XDG_STATE_HOME", ".local/state", "LOCALAPPDATA") / "unstep"
-
-
-def project_folder(root: Path) -> Path:
-    """Holds one project's snapshot store, sessions and remembered approvals."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", root.name).strip("-")[:40] or "project"
-    return state_folder() / "projects" / f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
 
 
 def make_private(folder: Path) -> Path:

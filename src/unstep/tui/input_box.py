@@ -16,10 +16,12 @@ from prompt_toolkit.layout import BufferControl, Dimension, Window
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, HighlightIncrementalSearchProcessor
 from prompt_toolkit.widgets import SearchToolbar
 
-from unstep.core.text import counted, one_line
+from unstep.core.errors import UnstepError
+from unstep.core.text import counted, one_line, size
 from unstep.tui.completion import PromptCompleter
 from unstep.tui.dialogs import ENTER
 from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, cells, padded
+from unstep.tui.pastes import MOST_PASTED
 from unstep.tui.terminal import Submission, Terminal
 
 DOUBLE_ESCAPE = 0.5
@@ -209,6 +211,10 @@ class InputBox:
         self._editor = self.buffer.open_in_editor()
 
     def _paste(self, event: KeyPressEvent) -> None:
+        if len(event.data) > MOST_PASTED:
+            too_long = f"That paste is over {size(MOST_PASTED)}, so it was dropped."
+            self._terminal.complain(UnstepError(too_long, hint="Save it to a file, and name that."))
+            return
         self.buffer.insert_text(self._marked(event.data.replace("\r\n", "\n").replace("\r", "\n")))
 
     def _marked(self, text: str) -> str:

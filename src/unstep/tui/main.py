@@ -11,7 +11,7 @@ from functools import partial
 
 from unstep.core.options import Options
 from unstep.history.root import branch_name, find_root
-from unstep.system.folders import project_folder
+from unstep.system.identity import project_folder
 from unstep.tui.prompt_history import PromptHistory
 from unstep.tui.status import Status
 from unstep.tui.terminal import Terminal

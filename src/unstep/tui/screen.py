@@ -30,6 +30,7 @@ from unstep.core.text import first_line, one_line
 from unstep.tui.dialogs import CANCEL, Choice, Dialog
 from unstep.tui.input_box import InputBox
 from unstep.tui.lines import DIM, Line, clip, indented, wrapped
+from unstep.tui.pastes import open_input
 from unstep.tui.picker import Picker
 from unstep.tui.scrollback import Scrollback
 from unstep.tui.status import Status
@@ -106,6 +107,7 @@ class Screen(Terminal):
             erase_when_done=True,
             min_redraw_interval=FRAME_SECONDS,
             before_render=self._compose,
+            input=open_input(),
             output=_output(),
         )
         app.ttimeoutlen = ESCAPE_SECONDS

@@ -205,6 +205,7 @@ class Restorer:
 
     async def _conclude(self, memo: _Memo, intent: Intent, outcomes: list[Recovered]) -> None:
         store, results = self._project.store, list(zip(memo.places, intent.parts, outcomes, strict=True))
+        self._project.keep_track()
         for found in filter(None, (part.found for part in intent.parts)):
             store.pin(memo.session, f"found-{found}", found)
         if entry := memo.entry:

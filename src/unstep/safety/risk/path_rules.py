@@ -201,7 +201,7 @@ class PathRules:
         below = (
             each for depth in ("/*", "/*/*") if tree and not is_pattern(top) for each in self.disk.matches(top + depth)
         )
-        return not self._temporary_repository(path) and not any(map(_is_repository, below))
+        return not self._temporary_repository(path) and not any(map(known_paths.is_repository, below))
 
     def _temporary_folder(self, path: str) -> str:
         return max((each for each in self._places.temporary if within(path, each)), key=len, default="")
@@ -210,7 +210,7 @@ class PathRules:
         """The repository or worktree in a temporary folder that holds the path. It is somebody's work."""
         folder = self._temporary_folder(path)
         above = (each for each in (path, *ancestors(path)) if folder and len(each) > len(folder))
-        return next((each for each in above if _is_repository(each) and not within(self.root, each)), "")
+        return next((each for each in above if known_paths.is_repository(each) and not within(self.root, each)), "")
 
     def _is_protected(self, path: str) -> bool:
         return any(within(path, each) for each in self._protected)
@@ -221,11 +221,6 @@ class PathRules:
     @cached_property
     def _protected(self) -> tuple[str, ...]:
         return tuple(real(each) for each in self.scope.protected)
-
-
-def _is_repository(folder: str) -> bool:
-    bare = os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/objects")
-    return bare or os.path.lexists(f"{folder}/.git")
 
 
 def _kind(action: str, path: str) -> str:

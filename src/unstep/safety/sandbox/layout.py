@@ -22,6 +22,7 @@ class _Surroundings(NamedTuple):
     caches: tuple[str, ...]
     needed_caches: tuple[Path, ...]
     credentials: tuple[str, ...]  # those that lie in a cache
+    work: tuple[str, ...]  # the user's, in a cache or a temporary folder, as it was at the first command
 
 
 def inside(path: str, folder: str) -> bool:
@@ -66,7 +67,7 @@ def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True,
             **dict.fromkeys(around.temporary, True),
             around.home: False,
             **dict.fromkeys(around.caches, True),
-            **dict.fromkeys(around.credentials if fine else (), False),
+            **dict.fromkeys(around.credentials + around.work if fine else (), False),
             **dict.fromkeys(map(os.path.realpath, policy.writable), True),
         }
         rules = {"/": False, **_not_inside(outside, project), **project}
@@ -92,6 +93,7 @@ def _surroundings(variables: frozenset[tuple[str, str]], root: str) -> _Surround
         caches=caches,
         needed_caches=needed_caches(found, env, Path(root)),
         credentials=tuple(path for path in map(str, known_paths.credential_files(env)) if path.startswith(below)),
+        work=tuple(map(str, known_paths.work_among_scratch(env, Path(root)))),
     )
 
 
