@@ -168,3 +168,10 @@ def test_started_in_the_home_folder_it_says_so_and_leaves_its_own_state_out(proj
     assert "project/other.txt" in project.json("log", cwd=home)[0]["changed"] and ".local/state" not in project.stdout
     project.agent("undo", cwd=home)
     assert project.exists("other.txt")
+
+
+def test_approving_all_is_suggested_only_where_nothing_catastrophic_was_refused(project):
+    project.model.script = [bash("git push")]
+    assert "--approve-all" in project.agent("-p", "go", exits=3)
+    project.model.script = [bash("git push"), bash("rm -rf ~")]
+    assert "--approve-all" not in project.agent("-p", "go", exits=3)

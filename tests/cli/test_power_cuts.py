@@ -36,7 +36,7 @@ SHUTDOWN, COMMIT_THE_JOURNAL, DROP_THE_JOURNAL = 0x8004587D, 1, 2
 SYSTEM = os.environ.get("UNSTEP_TEST_FILE_SYSTEM", "ext4")
 SIZE, OPTIONS = {"ext4": ("24M", "loop,noauto_da_alloc,commit=300"), "xfs": ("300M", "loop,nouuid")}[SYSTEM]
 STRIDE = 3  # each round takes every third point, so that a short run still meets every command
-FILES = """mkdir -p src/deep many; seq 5000 > thesis.txt; seq 30 > list.txt; echo x > src/deep/x.py; echo build > .gitignore
+FILES = """mkdir -p src/deep many; seq 5000 > thesis.txt; seq 30 > list.txt; touch src/deep/x; echo build > .gitignore
 git init -q --template=; git add -A; git commit -qm first; git gc -q; cd many; seq 210 | split -l 1"""
 STEP = "rm -r thesis.txt src many; echo step > list.txt; echo new > new; git commit -qam step; sync -f ."
 
@@ -61,7 +61,9 @@ class Machine:
             self.each(f"mkdir -p {{0}}; mount -o {OPTIONS} {{0}}.image {{0}}")
             yield
         finally:
-            self.each("umount {0} || umount -l {0} || true")
+            # Any new mount namespace may keep the old mount alive, so the next one is of a copy.
+            self.each("sync -f {0} 2>&- || true; umount -l {0} || true")
+            self.each("cp --sparse=always {0}.image copy; mv copy {0}.image")
 
     def agent(self, *arguments, cut_at=None):
         """Its exit status, or None if the power was cut. That happens at its end at the latest."""
@@ -173,7 +175,9 @@ def cut_everywhere(machine, scenario):
         sh(f"mkdir {machine.root}; cd {machine.root}; {FILES}", machine.base)
         command, check = scenario(machine)
     machine.each("mv {0}.image {0}.prepared")
-    for cuts, point in enumerate(itertools.count(machine.turn % STRIDE, STRIDE), 1):
+    cuts = 0
+    for point in itertools.count(machine.turn % STRIDE, STRIDE):
+        cuts += 1
         machine.each("cp --sparse=always {0}.prepared {0}.image; : > output")
         with machine.running():
             status = machine.agent(*command, cut_at=point)
@@ -187,7 +191,8 @@ def cut_everywhere(machine, scenario):
                 error.add_note(f"{scenario.__name__}, cut at {point}:\n{(machine.base / 'output').read_text()}")
                 raise
         if status is not None:
-            return cuts
+            break
+    return cuts
 
 
 def test_a_power_cut_loses_nothing(tmp_path, monkeypatch):

@@ -2,22 +2,51 @@
 
 v1 holds a project and its state folder after two turns. The first deleted `src`, `link` and `.env`, committed that, and
 made `extra`, which was undone. The second staged a change to `other.txt`.
+
+restore-v1 and restore-v2 hold an undo that was killed after it had put back `a`, and before `b`. In restore-v2, two earlier
+steps wrote `build/out`, whose first version was pruned for size.
 """
 
 import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from unstep.system.folders import make_private
 from unstep.system.identity import project_folder
 
 
-def test_version_1_sessions_snapshots_and_staged_work_still_open(project, home):
+def unpack(project, home, sample):
     shutil.rmtree(project.root)
-    archive = Path(__file__).parent / "v1/project-and-state.tar.gz"
+    archive = Path(__file__).parent / sample / "project-and-state.tar.gz"
     subprocess.run(["tar", "-xpf", archive, "--no-same-owner", "-C", home], check=True)
     state = project_folder(project.root)
     (home / "state").rename(make_private(state.parent) / state.name)
+
+
+@pytest.mark.parametrize("sample", ["restore-v1", "restore-v2"])
+def test_a_restore_that_was_cut_off_is_finished(project, home, sample):
+    unpack(project, home, sample)
+
+    assert "Finished a restore" in project.agent("log")
+
+    assert project.sh("cat a b; ls") == "old\nold\na\nb\nbuild\nkept\n"
+    assert not list(home.rglob("restore*.json"))
+    project.agent("redo")
+    assert project.sh("cat a b") == "new\nnew\n"
+
+
+def test_version_1_stand_ins_and_identity_still_open(project, home):
+    unpack(project, home, "restore-v2")
+    state = project_folder(project.root)
+    state.rename(state.with_name("found-by-its-identity"))
+
+    assert "not brought back: build" in project.agent("undo", "2", exits=3)
+
+
+def test_version_1_sessions_snapshots_and_staged_work_still_open(project, home):
+    unpack(project, home, "v1")
 
     assert [step["undone"] for step in project.json("log")] == [False, False, False, True, False]
     assert "+staged" in project.agent("review")

@@ -72,3 +72,57 @@ async def test_a_fresh_session_that_cannot_be_read_is_not_taken_for_an_old_one(p
     session.log.path.write_text("damaged\n")
     Retention(Project(project.root)).prune()
     assert session.log.path.exists()
+
+
+def notices(project):
+    return " ".join(event.text for event in project.seen("noticed"))
+
+
+async def test_over_the_size_limit_generated_trees_go_before_any_work(project):
+    project.settings("[snapshots]\nmax_store_gb = 0.003")
+    before = project.tree()
+    steps = [f"sed -i 1d list.txt; mkdir -p build; cd build; {MEGABYTE}; cd .." for _ in range(5)]
+    first = await finished(project, "rm other.txt", *steps)
+    assert "max_store_gb" in notices(project) and "older versions of build." in notices(project)
+
+    session = await project.start(session=first.id)
+    assert session.project.store.size() < 0.003 * 2**30 and session.project.store.check() == []
+    assert not (await session.history.undo()).held_back
+    report = await session.history.rewind(session.history.turn_entry(1))
+
+    assert report.uncovered == ("build",)
+    assert {path: facts for path, facts in project.tree().items() if not path.startswith("build")} == before
+
+
+async def test_what_a_forced_undo_overwrote_outlasts_newer_steps(project):
+    project.settings("[snapshots]\nmax_store_gb = 0.004")
+    first = await project.start()
+    await first.run_command("echo step > other.txt")
+    project.write("other.txt", "mine")
+    await first.history.undo(on_conflict="force")
+    await project.quit(first)
+    await finished(project, *[MEGABYTE] * 6)
+    assert "steps, the newest from just now" in notices(project)
+
+    await (await project.start(session=first.id)).history.redo()
+
+    assert project.read("other.txt") == "mine"
+
+
+async def test_small_steps_are_not_dropped_in_vain_for_a_turn_that_is_over_the_limit(project):
+    project.settings("[snapshots]\nmax_store_gb = 0.003")
+    first = await finished(project, "rm other.txt")
+    session = await project.start(*[bash(MEGABYTE)] * 4, session=first.id)
+    await session.prompt("go")
+    await project.quit(session)
+
+    await (await project.start(session=first.id)).history.undo(1)
+
+    assert project.exists("other.txt") and "max_store_gb" not in notices(project)
+
+
+async def test_a_removed_session_takes_its_refs_in_the_repository_along(project):
+    backdate((await finished(project, "touch a")).log, 31)
+    assert project.sh("git for-each-ref refs/agent")
+    project.agent("gc")
+    assert project.sh("git for-each-ref refs/agent") == ""

@@ -1,5 +1,10 @@
+import itertools
+
 import pytest
 
+from unstep.core.errors import ModelError
+from unstep.core.events import discard
+from unstep.models.partial_reply import PartialReply
 from unstep.models.failures import Failure
 from unstep.models.sse import DONE, MOST_BYTES, EventDecoder
 
@@ -33,3 +38,16 @@ def test_an_error_event_is_a_failure(raw):
 def test_an_endless_line_is_refused():
     with pytest.raises(Failure, match="garbled"):
         decode([b"data: ", b"x" * MOST_BYTES])
+
+
+def test_endless_events_are_refused(monkeypatch):
+    monkeypatch.setattr("unstep.models.sse.MOST_STREAMED", 1 << 20)
+    with pytest.raises(ModelError, match="no end in sight"):
+        decode(itertools.repeat(b"data: {}\n\n" + b": padding\n" * 1000))
+
+
+def test_endless_text_is_refused():
+    reply = PartialReply(discard)
+    with pytest.raises(ModelError, match="no end in sight"):
+        for number in itertools.count():
+            reply.extend(reply.piece(number, "text"), "again " * 10_000)

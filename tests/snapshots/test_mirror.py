@@ -129,3 +129,41 @@ def test_an_object_of_the_users_beside_ours_is_captured(project):
     oid = bench.sh("git hash-object -w plain.txt").strip()
     bench.restore(bench.step("rm -rf .git"))
     assert bench.sh(f"git cat-file blob {oid}") == "draft\n"
+
+
+def test_an_untracked_file_that_looks_like_a_secret_stays_out(open_bench):
+    secrets = ".env.local deploy.pem id_ed25519 lib/credentials.json .npmrc prod.tfvars secrets/a"
+    bench = open_bench(
+        False,
+        f"""mkdir secrets; for name in {secrets}; do echo hush > $name; done; touch token.py id_rsa.pub .env.example
+        echo 'hush -----BEGIN PRIVATE KEY-----' > notes; echo postgres://me:hush-hush@db/x > url
+        git add .env.example""",
+        git=True,
+    )
+    committed = set(bench.sh("git ls-files").split())
+    assert set(publish(bench, 1)) == committed | {"token.py", "id_rsa.pub"}
+    assert "hush" not in bench.sh("git cat-file --batch-all-objects --batch")
+
+
+def test_a_repository_at_home_gets_no_untracked_file(open_bench, monkeypatch):
+    bench = open_bench(False, "touch diary; echo wip > plain.txt", git=True)
+    monkeypatch.setenv("HOME", str(bench.root))
+    assert publish(bench, 1) == bench.sh("git ls-files").split()
+    assert bench.sh("git show refs/agent/s/1:plain.txt") == "wip\n"
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_session_adds_few_bytes_to_the_repository(open_bench, tracked):
+    bench = open_bench(False, "touch app.db" + "; git add app.db" * tracked, git=True)
+    for step in range(1, 7):
+        bench.sh("head -c 1500000 /dev/urandom > app.db")
+        publish(bench, step)
+    assert int(bench.sh("du -sk .git").split()[0]) < 4500
+
+
+def test_steps_that_see_the_same_tree_share_a_commit(open_bench):
+    bench = open_bench(False, git=True)
+    publish(bench, 1)
+    bench.sh("echo ignored > .env")
+    publish(bench, 2)
+    assert len(set(bench.sh("git rev-parse refs/agent/s/1 refs/agent/s/2").split())) == 1

@@ -179,3 +179,17 @@ async def test_a_read_only_place_cannot_be_moved_by_renaming_a_folder_above_it(b
     await box.succeeds("! mv a/b a/c && ! mv a d", **limits)
     await box.succeeds(python("import os; os.rename('a/b/other', 'other')"), **limits)
     assert (box.root / "a/b/kept").is_dir() and (box.root / "other").exists()
+
+
+async def test_work_that_lies_in_a_cache_or_a_temporary_folder_is_read_only(box, home, tmp_path):
+    needs_mounts(box)
+    environment, worktree = home / ".cache/pypoetry/virtualenvs/app", tmp_path / "far/down/topic"
+    environment.mkdir(parents=True)
+    for arguments in (["init", "-q"], ["commit", "--allow-empty", "-qm", "first"], ["worktree", "add", "-q", worktree]):
+        git(box.root, *arguments)
+
+    await box.bash(f"touch {environment}/x {worktree}/x")
+
+    assert not (environment / "x").exists() and not (worktree / "x").exists()
+    await box.succeeds(f"mkdir {environment}-new; git init -q {tmp_path}/clone")
+    await box.succeeds(f"touch {environment}-new/x {tmp_path}/clone/x")

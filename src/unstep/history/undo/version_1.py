@@ -2,9 +2,10 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 from unstep.history.project import Project
-from unstep.history.snapshotter import Snapshotter
+from unstep.history.snapshotter import PROJECT, Snapshotter
 from unstep.sessions.entries import Place, RestoreEntry, Span
 from unstep.snapshots.restore.intent import VERSION_1_PARTS, version_1_parts
 
@@ -34,6 +35,8 @@ def read(project: Project, snapshotter: Snapshotter) -> Pending | None:
     by_folder = {store.load(facts["result"]).folder: facts for facts in parts}
     folders = {move.place: str(snapshotter.worktree(move.place).root) for move in moves}
     begun = {place: by_folder.pop(folder) for place, folder in folders.items() if folder in by_folder}
+    if moved := [facts for folder, facts in by_folder.items() if Path(folder).parent.name != "stage"]:
+        begun.setdefault(PROJECT, moved[0])
     return Pending(session, entry, begun, [move for move in moves if move.place not in begun]) if begun else None
 
 
