@@ -3,8 +3,8 @@
 v1 holds a project and its state folder after two turns. The first deleted `src`, `link` and `.env`, committed that, and
 made `extra`, which was undone. The second staged a change to `other.txt`.
 
-restore-v1 and restore-v2 hold an undo that was killed after it had put back `a`, and before `b`. In restore-v2, two earlier
-steps wrote `build/out`, whose first version was pruned for size.
+restore-v1 and restore-v2 hold an undo that was killed after it had put back `a`, and before `b`. In restore-v2, two
+earlier steps wrote `build/out`, whose first version was pruned for size.
 """
 
 import shutil

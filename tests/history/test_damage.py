@@ -13,6 +13,11 @@ from unstep.history.project import Project
 MANY = "mkdir many; cd many; seq 100000 | split -l 400"
 
 
+@pytest.fixture(autouse=True)
+def no_second_copy(project):
+    project.settings("[snapshots]\nrepository_refs = false")
+
+
 def store_of(project):
     return Project(project.root).store_folder
 

@@ -4,8 +4,8 @@ import pytest
 
 from unstep.core.errors import ModelError
 from unstep.core.events import discard
-from unstep.models.partial_reply import PartialReply
 from unstep.models.failures import Failure
+from unstep.models.partial_reply import PartialReply
 from unstep.models.sse import DONE, MOST_BYTES, EventDecoder
 
 STREAM = (

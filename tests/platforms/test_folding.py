@@ -10,7 +10,7 @@ import pytest
 from tests.support.model import call
 from tests.support.project import ScratchProject
 from tests.support.waiting import wait_for
-from unstep.system.folders import project_folder
+from unstep.system.identity import project_folder
 from unstep.system.spelling import folding
 
 COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
