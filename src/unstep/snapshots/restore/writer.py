@@ -112,6 +112,7 @@ class Writer:
                 left.append(path)
             except OSError as error:
                 if error.errno in DISK_FULL:
+                    self._clear_passing()
                     raise
                 left.append(path)
         self._clear_passing()
