@@ -14,7 +14,7 @@ from pathlib import Path
 import unstep
 from benchmarks.lab import Failed, Home, remove
 from benchmarks.rivals import JJ
-from benchmarks.rows import commands, footprint, million, record, snapshots, steps, terminal, undo
+from benchmarks.rows import commands, footprint, million, record, snapshots, steps, syncing, terminal, undo
 from benchmarks.trees import USUAL, Trees
 
 ROWS = {
@@ -22,6 +22,7 @@ ROWS = {
     "snapshot": snapshots.snapshot,
     "restart": snapshots.restart,
     "step": steps.step,
+    "syncing": syncing.syncing,
     "long": steps.long,
     "sandbox": commands.sandbox,
     "record": record.record,

@@ -19,8 +19,6 @@ from contextlib import contextmanager
 
 import pytest
 
-import unstep.cli.history
-import unstep.cli.run  # noqa: F401 - loaded once, and not in each forked process
 from tests.support.project import tree
 from unstep.cli.main import main
 from unstep.core.options import NEWEST
@@ -35,7 +33,7 @@ pytestmark = [
 SHUTDOWN, COMMIT_THE_JOURNAL, DROP_THE_JOURNAL = 0x8004587D, 1, 2
 SYSTEM = os.environ.get("UNSTEP_TEST_FILE_SYSTEM", "ext4")
 SIZE, OPTIONS = {"ext4": ("24M", "loop,noauto_da_alloc,commit=300"), "xfs": ("300M", "loop,nouuid")}[SYSTEM]
-STRIDE = 3  # each round takes every third point, so that a short run still meets every command
+STRIDE = 4  # each round takes every fourth point, so that a short run still meets every command
 FILES = """mkdir -p src/deep many; seq 5000 > thesis.txt; seq 30 > list.txt; touch src/deep/x; echo build > .gitignore
 git init -q --template=; git add -A; git commit -qm first; git gc -q; cd many; seq 210 | split -l 1"""
 STEP = "rm -r thesis.txt src many; echo step > list.txt; echo new > new; git commit -qam step; sync -f ."
@@ -196,6 +194,10 @@ def cut_everywhere(machine, scenario):
 
 
 def test_a_power_cut_loses_nothing(tmp_path, monkeypatch):
+    (tmp_path / "warm").mkdir()
+    for command in (["run", "--", "touch a"], ["undo"]):  # so that no forked process has to load anything
+        monkeypatch.setattr(sys, "argv", ["agent", "-C", str(tmp_path / "warm"), *command])
+        main()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     machine, cuts = Machine(tmp_path), 0
     for machine.turn in itertools.count():

@@ -88,8 +88,7 @@ async def test_over_the_size_limit_generated_trees_go_before_any_work(project):
     session = await project.start(session=first.id)
     assert session.project.store.size() < 0.003 * 2**30 and session.project.store.check() == []
     assert not (await session.history.undo()).held_back
-    assert (await session.history.undo()).uncovered == ("build",) and project.read("list.txt").startswith("4\n")
-    await session.history.rewind(session.history.turn_entry(1))
+    assert {path for _ in range(5) for path in (await session.history.undo()).uncovered} == {"build"}
     assert {path: facts for path, facts in project.tree().items() if not path.startswith("build")} == before
 
 

@@ -153,8 +153,9 @@ class Mirror:
     def keep_only(self, sessions: Collection[str]) -> None:
         published = {path.name for path in self._sessions.glob("*")}
         # Linked worktrees share their refs, and another worktree's sessions are not ours to drop.
-        if not (self._root / ".git/worktrees").exists():
-            published |= {path.name for path in self._root.glob(".git/refs/agent/*/") if any(path.glob("*"))}
+        if not os.path.exists(self._root / ".git/worktrees"):
+            with suppress(OSError):
+                published |= {path.name for path in self._root.glob(".git/refs/agent/*/") if any(path.glob("*"))}
         if published <= set(sessions) or not os.path.lexists(self._root / ".git"):
             return
         with self._repository() as repository:
