@@ -17,13 +17,14 @@ from prompt_toolkit.layout import BufferControl, Dimension, Window
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, HighlightIncrementalSearchProcessor
 from prompt_toolkit.widgets import SearchToolbar
 
-from unstep.core.text import one_line
+from unstep.core.errors import UnstepError
+from unstep.core.text import one_line, size
 from unstep.history.root import find_root
 from unstep.system.folders import project_folder
 from unstep.tui.completion import PromptCompleter
 from unstep.tui.dialogs import ENTER, NEW_LINE
 from unstep.tui.lines import ACCENT, BAR, BOLD, DIM, PLAIN, Line, cells, padded
-from unstep.tui.pastes import Pastes, clipboard_images, with_images_mentioned
+from unstep.tui.pastes import MOST_PASTED, Pastes, clipboard_images, with_images_mentioned
 from unstep.tui.terminal import Submission, Terminal
 
 DOUBLE_ESCAPE = 0.5
@@ -231,7 +232,10 @@ class InputBox:
         self._editor = self.buffer.open_in_editor()
 
     def _paste(self, event: KeyPressEvent) -> None:
-        if text := event.data.replace("\r\n", "\n").replace("\r", "\n"):
+        if len(event.data) > MOST_PASTED:
+            too_long = f"That paste is over {size(MOST_PASTED)}, so it was dropped."
+            self._terminal.complain(UnstepError(too_long, hint="Save it to a file, and name that."))
+        elif text := event.data.replace("\r\n", "\n").replace("\r", "\n"):
             self.buffer.insert_text(self._pastes.folded(text) if self._is_command else self._pastes.pasted(text))
         else:  # what a terminal pastes when the clipboard holds a picture
             event.app.create_background_task(self._paste_image())

@@ -18,6 +18,7 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import Output
 
 from unstep.tui.dialogs import NEW_LINE
+from unstep.tui.pastes import MOST_PASTED
 from unstep.tui.theme import Colour
 
 ESC = "\x1b"
@@ -96,6 +97,7 @@ class KeyParser:
         self._on_reply = on_reply
         self._held = ""
         self._paste: list[str] | None = None
+        self._pasted = 0
         self._stalled_at: float | None = None
 
     def feed(self, data: str) -> Iterator[KeyPress]:
@@ -108,13 +110,16 @@ class KeyParser:
         while at < len(text):
             if self._paste is not None:
                 end = text.find(PASTE_END, at)
-                if end < 0:
-                    kept = max(at, len(text) - len(PASTE_END))  # the end mark may be split between two reads
+                kept = max(at, len(text) - len(PASTE_END)) if end < 0 else end  # the end mark may be split in two
+                if self._pasted <= MOST_PASTED:  # one over the limit is handed over at once, and its rest dropped
                     self._paste.append(text[at:kept])
+                    self._pasted += kept - at
+                    if end >= 0 or self._pasted > MOST_PASTED:
+                        yield KeyPress(Keys.BracketedPaste, "".join(self._paste))
+                if end < 0:
                     self._held = text[kept:]
                     return
-                yield KeyPress(Keys.BracketedPaste, "".join([*self._paste, text[at:end]]))
-                self._paste, at = None, end + len(PASTE_END)
+                self._paste, self._pasted, at = None, 0, end + len(PASTE_END)
             elif match := _WHOLE.match(text, at):
                 at = match.end()
                 if match[0] == PASTE_START:

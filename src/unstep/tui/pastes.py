@@ -16,6 +16,7 @@ from unstep.core.text import counted, first_line
 LONG_LINES = 12
 LONG_CHARACTERS = 2000
 KEPT_IMAGES = 20
+MOST_PASTED = 4 << 20  # characters
 
 # How terminals spell a file that is dropped on them: quoted, with backslashes, or as a URL.
 _DROPPED = re.compile(

@@ -188,3 +188,17 @@ async def test_a_folder_that_was_replaced_since_the_last_command_is_confined_lik
         assert (box.root / "ok").exists() and output.failed == (box.variant != "landlock-bare")
         box.root.rename(box.root.with_name(f"old-{_}"))
         (box.root / "data").mkdir(parents=True)
+
+
+async def test_work_that_lies_in_a_cache_or_a_temporary_folder_is_read_only(box, home, tmp_path):
+    needs_mounts(box)
+    environment, worktree = home / ".cache/pypoetry/virtualenvs/app", tmp_path / "far/down/topic"
+    environment.mkdir(parents=True)
+    for arguments in (["init", "-q"], ["commit", "--allow-empty", "-qm", "first"], ["worktree", "add", "-q", worktree]):
+        git(box.root, *arguments)
+
+    await box.bash(f"touch {environment}/x {worktree}/x")
+
+    assert not (environment / "x").exists() and not (worktree / "x").exists()
+    await box.succeeds(f"mkdir {environment}-new; git init -q {tmp_path}/clone")
+    await box.succeeds(f"touch {environment}-new/x {tmp_path}/clone/x")
