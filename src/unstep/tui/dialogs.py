@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
-from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, clip, flowed, width_of, wrapped
+from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, clip, flowed, styled, width_of, wrapped
 
 T = TypeVar("T")
 
@@ -103,14 +103,14 @@ class Choice(Dialog[str]):
 class TextField(Dialog[str]):
     """One line of text, which never reaches the prompt history."""
 
-    def __init__(self, question: str, *, secret: bool = False, text: str = "") -> None:
+    def __init__(self, question: str, *, secret: bool = False, text: str = "", detail: str = "") -> None:
         super().__init__()
-        self.question = question
+        self.question, self.detail = question, detail
         self.secret = secret
         self.text = text
 
     def lines(self, width: int, height: int) -> list[Line]:
-        question = wrapped([[(BOLD, self.question)]], width)
+        question = wrapped([[(BOLD, self.question)], *(styled(self.detail, DIM) if self.detail else ())], width)
         shown = "•" * len(self.text) if self.secret else self.text
         entry = clip([(ACCENT, "› "), (PLAIN, shown[-max(width - 4, 1) :])], width)
         self.cursor = (len(question), width_of(entry))

@@ -177,14 +177,21 @@ def stat_lines(diff: Diff, most: int | None = None, *, restoring: bool = False) 
     return [*lines, *([(WARN, f"git: {phrase}")] for phrase in diff.git), *by_product_lines(diff.by_products)]
 
 
+def by_interest(diffs: Iterable[FileDiff], restoring: bool = False) -> list[FileDiff]:
+    """Edits before files that went whole."""
+    return sorted(
+        diffs, key=lambda diff: (bool(is_notable(diff.path)), diff.kind == ("created" if restoring else "deleted"))
+    )
+
+
 def preview_lines(diff: Diff, most: int = MOST_PREVIEWED, *, restoring: bool = False) -> list[Line]:
     """The list of files, then their diffs. One file's own heading is list enough."""
     files, others = list(diff.files), diff.model_copy(update={"files": ()})
-    if files[1:]:  # whole deleted files come last, and a key in `.env` is shown only when asked for
-        gone = "created" if restoring else "deleted"
-        files = sorted(
-            (f for f in files if (f.hunks or f.remark) and not is_notable(f.path)), key=lambda f: f.kind == gone
-        )
+    if files[1:]:  # a key in `.env` is shown only to one who asks for that file
+        files = [
+            file for file in by_interest(files, restoring) if (file.hunks or file.remark) and not is_notable(file.path)
+        ]
+    files = [tightened(file, 3) for file in files]
     listing = stat_lines(diff if diff.files[1:] else others, MOST_LISTED, restoring=restoring)
     lines = diff_lines(files, most, restoring=restoring)
     if (over := diff_length(files) - most) > 0:

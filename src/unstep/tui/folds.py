@@ -33,14 +33,14 @@ class Folds(deque[Fold]):
         super().__init__(maxlen=KEPT)
         self._opener = opener
 
-    def add(self, fold: Fold, rows: int, width: int, *, last: bool = False) -> list[Line]:
+    def add(self, fold: Fold, rows: int, width: int, *, last: bool = False, wrap: bool = True) -> list[Line]:
         """Its first rows or its last, with a note of how to see the rest."""
         self.append(fold)
         if not rows:
             return []
         over = fold.length - rows
         whole = fold.lines(None) if over <= 1 else fold.lines(None)[-rows:] if last else fold.lines(rows)
-        shown = [clip(line, ROWS_A_LINE * width - 20) for line in whole]
+        shown = [clip(line, max(ROWS_A_LINE * width - 20, width) if wrap else width) for line in whole]
         fold.hidden = over > 1 or any(line[-1:] == [(DIM, "…")] for line in shown)
         note: list[Line] = [[(DIM, f"… {counted(over, 'more line')} ({self._opener})")]] if over > 1 else []
         return [*note, *wrapped(shown, width)] if last else [*wrapped(shown, width), *note]

@@ -25,6 +25,7 @@ BAR = "┃ "  # down the left of whatever takes keys now
 
 DOT: Fragment = (DIM, " · ")
 _WORDS = re.compile(r" +|[^ ]+")
+_CODE_WORDS = re.compile(r"\w{1,24}[.,:;)\"']{0,4}|.")
 
 
 def styled(text: str, style: str = PLAIN) -> list[Line]:
@@ -100,28 +101,25 @@ def filled(line: Line, width: int) -> Line:
 
 
 def _wrap_code(line: Line, width: int) -> list[Line]:
-    """Break anywhere, and keep the gutter clear."""
+    """Break between names, and keep the gutter clear."""
     end = 1 + next(index for index, (style, _) in enumerate(line) if GUTTER in style)
     if line[end - 1][0].strip() == GUTTER:  # with no tint it is only context, which is not worth a second row
         return [clip(line, width)]
     blank = [(style, " " * cells(text)) for style, text in line[:end]]
     room = whole = max(width - width_of(blank), 2)
     rows = [line[:end]]
-    for style, text in safe(line[end:]):
-        start = 0
-        while start < len(text):
-            if piece := _fitting(text[start : start + 4 * whole], room):
-                rows[-1].append((style, piece))
-                start, room = start + len(piece), room - cells(piece)
-            else:
-                rows.append([*blank])
-                room = whole
+    for style, piece in _pieces(line[end:], whole, _CODE_WORDS):
+        if cells(piece) > room:
+            rows.append([*blank])
+            room = whole
+        rows[-1].append((style, piece))
+        room -= cells(piece)
     return rows
 
 
-def _pieces(line: Line, most: int) -> Iterator[Fragment]:
+def _pieces(line: Line, most: int, words: re.Pattern[str] = _WORDS) -> Iterator[Fragment]:
     for style, text in safe(line):
-        for word in _WORDS.findall(text):
+        for word in words.findall(text):
             start = 0
             while start < len(word):
                 piece = _fitting(word[start : start + 4 * most], most) or word[start]

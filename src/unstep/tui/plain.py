@@ -17,7 +17,7 @@ from unstep.core.errors import UsageError
 from unstep.core.text import size
 from unstep.system.decoding import decode
 from unstep.tui.dialogs import Choice, Dialog, TextField
-from unstep.tui.lines import BOLD, Line, safe, text_of, wrapped
+from unstep.tui.lines import BOLD, Line, safe, styled, text_of, wrapped
 from unstep.tui.pager import Pager
 from unstep.tui.picker import Picker
 from unstep.tui.status import Status
@@ -164,6 +164,7 @@ class PlainTerminal(Terminal):
                 await self._pick(dialog)
             elif isinstance(dialog, TextField):
                 with _without_echo() if dialog.secret else contextlib.nullcontext():
+                    self.print(wrapped(styled(dialog.detail), self.width) if dialog.detail else ())
                     self.say(dialog.question + f" (an empty line keeps: {dialog.text})" * bool(dialog.text))
                     line = await self._line("> ")
                     dialog.finish(None if line is None else line or dialog.text)

@@ -8,7 +8,7 @@ from unstep.core.text import listed
 from unstep.history.history import History
 from unstep.sessions.log import Log, TurnRecord
 from unstep.tui.diffs import hunks_of, tally
-from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, flowed, joined
+from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, flowed, joined, width_of
 from unstep.tui.status import dollars
 from unstep.tui.steps import duration
 
@@ -44,6 +44,10 @@ async def receipt(history: History, turn: TurnRecord, seconds: float, width: int
         [(WARN, f"git: {listed(changes.git, 1)}")] * bool(changes.git),
         [(DIM, duration(max(seconds, 1)))],
         [(DIM, dollars(cost))] if cost else [],
-        [(DIM, f"/rewind {turn.number} takes it back")] * bool(changes.size),
     ]
+    if changes.size:
+        way_back: Line = [(DIM, f"/rewind {turn.number} takes it back")]
+        parts.append(
+            way_back if width_of(joined([*parts, way_back])) <= width - 2 else [(DIM, f"/rewind {turn.number}")]
+        )
     return [[(DIM, "  " if index else "└ "), *row] for index, row in enumerate(flowed(parts, width - 2))]

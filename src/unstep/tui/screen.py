@@ -65,7 +65,8 @@ class _Pane(UIControl):
     def create_content(self, width: int, height: int) -> UIContent:
         row, column = self.cursor or (0, 0)
         return UIContent(
-            lambda index: [*clip(self.lines[index], width)],
+            # A cursor after the last character needs a cell to stand on.
+            lambda index: [*clip(self.lines[index], width), ("", " " * (index == row))],
             len(self.lines),
             Point(column, row),
             show_cursor=self.cursor is not None,

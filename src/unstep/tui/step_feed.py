@@ -96,7 +96,8 @@ class StepFeed:
             return self._diff(step, heading, step.diffs, width)
         text = step.output if step.display is None else step.display
         output = Fold.of(step.step, heading, steps.output_lines(text, PLAIN if self.own_command else DIM))
-        shown = self._folds.add(output, self._output_rows(step), width, last=step.category == "command")
+        tail = step.category == "command" and step.outcome != "denied"
+        shown = self._folds.add(output, self._output_rows(step), width, last=tail, wrap=self.own_command or not tail)
         # The step's line names what is gone. Nobody asked to have a key from `.env` put on the screen.
         diffs = step.diffs or (self.first_diffs(step.step) if step.changes and not delegated else ())
         diffs = [diff for diff in diffs if diff.hunks and diff.kind != "deleted" and not is_notable(diff.path)]

@@ -94,7 +94,7 @@ def step_lines(step: StepFinished, width: int) -> list[Line]:
     elif step.exit_status:
         facts.append([(BAD, f"exit {step.exit_status}")])
     changes = outline(step.changes)
-    counts = [] if step.changes.renames else tally(hunks_of(diff for diff in step.diffs if diff.kind != "deleted"))
+    counts = [] if step.changes.of_kind("deleted") else tally(hunks_of(step.diffs))
     if not (counts and is_edit(step) and changes.work == (Item("changed", step.title),)):
         facts += change_facts(changes._replace(by_products=0) if step.check else changes, step.title)
     facts += filter(None, [counts, [(DIM, step.summary)] * bool(step.summary)])

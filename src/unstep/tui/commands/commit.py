@@ -54,7 +54,11 @@ async def commit(repl: Repl, given: Namespace) -> None:
         terminal.say(f"Would commit {proposed.describe()}")
         return
     message = proposed.message if given.message is None else given.message
-    if asks and (message := await terminal.ask(TextField(f"Message for {proposed.describe()}", text=message))) is None:
+    if (
+        asks
+        and (message := await terminal.ask(TextField("Commit message", text=message, detail=proposed.describe())))
+        is None
+    ):
         return
     terminal.release_keys()
     repl.feed.activity = "Committing"

@@ -14,7 +14,17 @@ from unstep.core.errors import NothingToDo
 from unstep.core.text import counted, first_line, one_line, split_lines
 from unstep.history.marks import snapshot_at
 from unstep.steps.past import Past
-from unstep.tui.diffs import diff_length, diff_lines, facts_of, hunks_of, name_of, preview_lines, stat_lines, tally
+from unstep.tui.diffs import (
+    by_interest,
+    diff_length,
+    diff_lines,
+    facts_of,
+    hunks_of,
+    name_of,
+    preview_lines,
+    stat_lines,
+    tally,
+)
 from unstep.tui.folds import Fold
 from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
 from unstep.tui.pager import Pager
@@ -67,7 +77,7 @@ async def browse_diff(repl: Repl, diff: Diff, title: str) -> None:
     if len(diff.files) == 1 and not diff.git:
         await page(diff.files[0])
         return
-    options = [Option(file, name_of(file), paint=partial(_file_look, file)) for file in diff.files]
+    options = [Option(file, name_of(file), paint=partial(_file_look, file)) for file in by_interest(diff.files)]
     title = f"{first_line(title, 40)} · {counted(len(options), 'file')} {text_of(tally(hunks_of(diff.files)))}"
     intro = stat_lines(diff.model_copy(update={"files": ()}))
     picker = Picker(title, options, search=True, intro=intro, preview=preview, chooses="open")

@@ -103,7 +103,7 @@ class Actions:
 
     async def _picker(self) -> Picker[str]:
         row = self._row
-        intro: list[Line] = [[(DIM, first_line(row.title))]] * bool(row.title)
+        intro: list[Line] = [[(DIM, first_line(row.title, self._terminal.width - 2))]] * bool(row.title)
         try:
             self._rewinding = await self._preview(self._rewind())
         except SnapshotError as error:  # the conversation can go back even when its snapshots have been pruned
