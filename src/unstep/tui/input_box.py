@@ -20,7 +20,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from unstep.core.errors import UnstepError
 from unstep.core.text import one_line, size
 from unstep.history.root import find_root
-from unstep.system.folders import project_folder
+from unstep.system.identity import project_folder
 from unstep.tui.completion import PromptCompleter
 from unstep.tui.dialogs import ENTER, NEW_LINE
 from unstep.tui.lines import ACCENT, BAR, BOLD, DIM, PLAIN, Line, cells, padded
