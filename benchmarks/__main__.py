@@ -30,6 +30,7 @@ ROWS = {
     "restore": undo.restore,
     "launch": terminal.launch,
     "responsive": terminal.responsive,
+    "timeline": terminal.timeline,
     "memory": footprint.resident,
     "growth": footprint.growth,
     "million": million.million,

@@ -73,7 +73,7 @@ class Headless:
 class Repl:
     """`agent` in a pseudo-terminal."""
 
-    def __init__(self, home: Home, tree: Tree) -> None:
+    def __init__(self, home: Home, tree: Tree, *flags: str) -> None:
         self.model = Model()
         self._terminal, inner = os.openpty()
         termios.tcsetwinsize(inner, (40, 120))
@@ -81,7 +81,9 @@ class Repl:
         actions = [(os.POSIX_SPAWN_OPEN, number, os.ttyname(inner), os.O_RDWR, 0) for number in range(3)]
         with chdir(tree.root):
             self.launched = time.perf_counter()
-            self.pid = os.posix_spawn(AGENT, [AGENT], home.env | self.model.env, file_actions=actions, setsid=True)
+            self.pid = os.posix_spawn(
+                AGENT, [AGENT, *flags], home.env | self.model.env, file_actions=actions, setsid=True
+            )
         os.close(inner)
         self.see(PROMPT_MARK)
 

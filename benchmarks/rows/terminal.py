@@ -5,13 +5,14 @@ import time
 from functools import partial
 from statistics import median
 
-from benchmarks.agents import Repl
+from benchmarks.agents import Headless, Repl
 from benchmarks.lab import Home, in_turn, remove, require, timed
 from benchmarks.report import duration, ratio, row, table
 from benchmarks.trees import Tree, Trees
 
 LETTERS = "αβγδεζηθικλμνξπρστυφχψω"  # nothing else on the screen is Greek
-BACKSPACE, ESCAPE = "\x7f", "\x1b"
+BACKSPACE, ESCAPE, RIGHT, MAIN_SCREEN = "\x7f", "\x1b", "\x1b[C", "\x1b[?1049l"
+TIMELINE_STEPS = (20, 2000)
 CAPTURING = "Saving a snapshot"
 
 
@@ -71,3 +72,32 @@ def responsive(trees: Trees) -> None:
             escape = repl.press(ESCAPE, "interrupted")
         row(tree.name, str(len(busy)), *map(duration, (median(busy), max(busy), median(idle), escape)))
         remove(*(home.path for home in homes))
+
+
+def _browse(repl: Repl, tree: Tree) -> tuple[float, ...]:
+    opened = repl.enter("/rewind", "Timeline")
+    previewed = opened + timed(repl.see, tree.file)
+    unfolded = repl.press(RIGHT, "●")
+    repl.wait(0.3)
+    actions = repl.press("\r", "Never mind")
+    repl.press("6", MAIN_SCREEN)
+    return opened, previewed, unfolded, actions
+
+
+def timeline(trees: Trees) -> None:
+    """Opening the timeline of a short session and of a long one, whose steps are all in one turn."""
+    tree, taken = trees.few()[0], {}
+    for steps in TIMELINE_STEPS:
+        home = Home(trees.scratch)
+        with Headless(home, tree) as agent:
+            for _ in range(steps):
+                agent.edit()
+        with Repl(home, tree, "--continue") as repl:
+            repl.see("so far")
+            repl.wait(1)
+            taken[steps] = [median(times) for times in zip(*(_browse(repl, tree) for _ in range(5)), strict=True)]
+        remove(home.path)
+    table("The timeline", "Steps", "Open", "With its diff", "Unfold the turn", "Actions")
+    for steps, times in taken.items():
+        row(f"{steps:,}", *map(duration, times))
+    row("Ratio", *map(ratio, taken[TIMELINE_STEPS[1]], taken[TIMELINE_STEPS[0]]))

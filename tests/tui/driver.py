@@ -2,6 +2,7 @@
 
 import signal
 import time
+from copy import copy
 from functools import cached_property
 from itertools import takewhile
 
@@ -11,6 +12,7 @@ import pyte
 ENTER, ESC, TAB, SHIFT_TAB = "\r", "\x1b", "\t", "\x1b[Z"
 UP, DOWN, RIGHT, LEFT = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
 BACKSPACE, DELETE = "\x7f", "\x1b[3~"
+ALTERNATE_SCREEN = 1049
 BAR = "┃"
 PATIENCE = 30
 
@@ -29,6 +31,19 @@ class _Screen(pyte.Screen):
     def __init__(self, columns, rows):
         super().__init__(columns, rows)
         self.scrollback = []
+        self.main = None  # its rows and cursor, while the alternate screen is showing
+
+    def set_mode(self, *modes, **options):
+        if ALTERNATE_SCREEN in modes:
+            self.main = {y: copy(row) for y, row in self.buffer.items()}, self.cursor.x, self.cursor.y
+        super().set_mode(*modes, **options)
+
+    def reset_mode(self, *modes, **options):
+        if ALTERNATE_SCREEN in modes and self.main:
+            (rows, self.cursor.x, self.cursor.y), self.main = self.main, None
+            self.buffer.clear()
+            self.buffer.update(rows)
+        super().reset_mode(*modes, **options)
 
     def index(self):
         if self.cursor.y == self.lines - 1:
@@ -56,8 +71,9 @@ class Agent:
 
     @cached_property
     def text(self):
-        """Scrollback, then what is visible."""
-        return "\n".join([*self._screen.scrollback, *self.rows])
+        """Scrollback, then the main screen if it is covered, then what is visible."""
+        covered = [_text_of(row) for _, row in sorted(self._screen.main[0].items())] if self._screen.main else []
+        return "\n".join([*self._screen.scrollback, *covered, *self.rows])
 
     @property
     def words(self):

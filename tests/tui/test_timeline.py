@@ -16,14 +16,15 @@ def test_a_hunk_a_file_a_step_and_a_turn_can_each_be_undone_alone(project, start
     agent = start().enter("go", "Did.").see("2 - 2 2 + two").idle().enter("/timeline", "Timeline ·")
 
     agent.press(RIGHT * 6, DOWN).select("hunk at line 26").press(ENTER).see("❯ u. Undo only this hunk").see("29 + 29")
-    agent.press(ENTER).see("Undid hunk 2 of list.txt").see("line 26 undone")
+    agent.press(ENTER).see("line 26 undone")
     assert project.read("list.txt") == original.replace("\n2\n", "\ntwo\n")
 
-    agent.select("other.txt").press(ENTER).see("Undo only this file").press("u").see("Undid other.txt of step 1")
+    agent.select("other.txt").press(ENTER).see("Undo only this file").press("u").see("other.txt undone")
     assert project.read("other.txt") == "other\n" and "two" in project.read("list.txt")
 
     agent.select("2 $ echo").press(ENTER).see("Never mind").press("o").see("touch a hello from 2 Esc back")
     agent.press(ESC).see("Never mind").press("u").see("Undid step 2").drafts("")
+    agent.see("Undid hunk 2 of list.txt").see("Undid other.txt of step 1")
     assert not project.exists("a") and project.exists("b")
 
     agent.enter("/diff --stat", "list.txt +1 -1").press(ESC, ESC, ENTER).see("Undo only this turn").press("u")
@@ -72,7 +73,10 @@ def test_steps_are_grouped_and_counted_and_the_receipt_calls_out_what_matters(pr
     agent.enter("/diff", "Changes · 9 files +260")
     agent.press("f7").select("f7.txt").press(ENTER).see("34 + 40").press(ESC).see("Enter open")
     assert "34 + 40" not in closed(agent).text, "it is left in the scrollback"
-    agent.enter("claim a fix", "no files changed")
+    agent.enter("claim a fix", "no files changed").idle().enter("/rewind", "Timeline ·").resize(50, 20)
+    agent.until(lambda: "───" in agent.text and agent.rows[0].startswith("┃ Timeline"), "the diff below the list")
+    assert agent.press(ctrl("d")).exit_status() == 0
+    assert not agent.read() and agent.raw.count(b"\x1b[?1049h") == agent.raw.count(b"\x1b[?1049l") == 2
 
 
 def test_marks_past_files_and_commits(project, start):

@@ -40,6 +40,7 @@ class Dialog(ABC, Generic[T]):
 
     cursor: tuple[int, int] | None = None  # row and column, where text is being typed
     colour = ACCENT  # of the bar down its left side
+    whole_window = False
     optional = False  # an offer: it gives way to a user who would rather type
 
     def __init__(self) -> None:

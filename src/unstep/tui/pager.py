@@ -37,6 +37,8 @@ class Scroll:
 class Pager(Dialog[None]):
     """It has the keys of `less`."""
 
+    whole_window = True
+
     def __init__(self, title: str, lines: Sequence[Line]) -> None:
         super().__init__()
         self.title = title
@@ -49,7 +51,13 @@ class Pager(Dialog[None]):
         place: Line = [(DIM, f"  {scroll.top + 1:,}-{scroll.top + len(rows):,} of {scroll.length:,}")]
         if len(rows) == scroll.length:
             place, hints = [], key_hints({"Esc": "back"}, width)
-        return [[*clip([(BOLD, self.title)], width - width_of(place)), *place], [], *rows, [], *hints]
+        return [
+            [*clip([(BOLD, self.title)], width - width_of(place)), *place],
+            [],
+            *rows,
+            *[[]] * (height - 2 - len(rows) - len(hints)),
+            *hints,
+        ]
 
     def press(self, key: str, data: str) -> None:
         page, whole = self.scroll.page, self.scroll.length

@@ -16,7 +16,6 @@ from unstep.tui.theme import BAND
 T = TypeVar("T")
 
 MOST_ROWS = 12
-MOST_PREVIEW_ROWS = 26
 BESIDE = 100  # from this width on, the preview is beside the list and not below it
 LIST_SHARE = 0.46  # of the width, beside a preview
 WIDEST_LIST = 72
@@ -78,7 +77,7 @@ class Picker(Dialog[T]):
     ) -> None:
         super().__init__()
         self.title, self.options, self.intro, self.search = title, options, intro, search
-        self.optional = optional
+        self.optional, self.whole_window = optional, preview is not None
         self.shortcut = ""  # the one that chose the answer, if any did
         self._preview, self._shortcuts, self._typed = preview, shortcuts or {}, typed
         self._unfolds, self._chooses = unfolds, chooses
@@ -87,7 +86,7 @@ class Picker(Dialog[T]):
         self._parents: dict[Option[T], Option[T]] = {}
         self._rows = list(options)
         self._start = self._index = selected % len(options) if options else 0
-        self._top = self._height = 0
+        self._top = 0
         self._previews: dict[Option[T], Scroll] = {}
         self._shown = Scroll()
         self._loading: asyncio.Task[None] | None = None
@@ -188,13 +187,12 @@ class Picker(Dialog[T]):
         room = max(height - len(head) - len(hints), 1)
         if not self._preview:
             return [*head, *self._list_lines(width, min(MOST_ROWS, room)), *hints]
-        middle = self._beside(width, min(room, MOST_PREVIEW_ROWS)) if width >= BESIDE else self._above(width, room)
-        self._height = min(max(self._height, len(middle)), room)  # it never shrinks, so the screen keeps still
-        return [*head, *middle, *[[]] * (self._height - len(middle)), *hints]
+        middle = self._beside(width, room) if width >= BESIDE else self._above(width, room)
+        return [*head, *middle, *[[]] * (room - len(middle)), *hints]
 
     def _above(self, width: int, room: int) -> list[Line]:
         rows = self._list_lines(width, min(MOST_ROWS, max(room // (3 if self._unfolds else 2), 3)))
-        preview = self._preview_lines(width, min(room - len(rows) - 1, MOST_PREVIEW_ROWS))
+        preview = self._preview_lines(width, room - len(rows) - 1)
         return [*rows, *([[(DIM, "─" * width)], *preview] if preview else [])]
 
     def _beside(self, width: int, room: int) -> list[Line]:
@@ -203,7 +201,7 @@ class Picker(Dialog[T]):
             needed = max(width_of([*self._label(each), *each.look.detail]) for each in self.options)
             column = min(column, needed + 4)
         rows, preview = self._list_lines(column, room), self._preview_lines(width - column - 3, room)
-        rows += [[]] * (min(self._height, room) - len(rows))
+        rows += [[]] * (room - len(rows))
         pairs = zip_longest(rows, preview, fillvalue=Line())
         return [[*padded(row, column), (DIM, " │ "), *line] for row, line in pairs]
 

@@ -256,10 +256,17 @@ class Screen(Terminal):
             dialog.press(key, press.data)
 
     def _shows_box(self) -> bool:
+        if self._dialog is None and self._keeping and self._scrollback.wants_alternate:
+            return False
         return self._dialog is None or (isinstance(self._dialog, Choice) and bool(self._box.buffer.text))
 
     def _compose(self, app: Application[None]) -> None:
         width, height = self.width, app.output.get_size().rows
+        if self._scrollback.wants_alternate and self._dialog is None and self._keeping:
+            # Such a menu stays up until the next is ready, or the main screen would flash between them.
+            self._below.lines = indented(self.live(width, 1)) or self._below.lines
+            return
+        whole = self._scrollback.wants_alternate = self._dialog is not None and self._dialog.whole_window
         below = self._box.completions(width) if self._dialog is None else []
         if self._dialog is None and (remark := "Ctrl-C again to quit" if self._box.quitting else self._box.remark):
             below = indented(wrapped([[(DIM, remark)]], width - 2))
@@ -271,12 +278,13 @@ class Screen(Terminal):
         if dialog := self._dialog:
             inner = width - len(BAR)
             lines = [
-                [(dialog.colour, BAR), *filled(line, inner)] for line in self._dialog_lines(dialog, inner, room - 2)
+                [(dialog.colour, BAR), *filled(line, inner)]
+                for line in self._dialog_lines(dialog, inner, room + 1 if whole else room - 2)
             ]
             self._asking.lines = [*lines, *[[]] * self._shows_box()]
             self._asking.cursor = dialog.cursor and (dialog.cursor[0], dialog.cursor[1] + len(BAR))
         live = [] if self._dialog else [*self.live(width, room), *self._queued()]
-        self._above.lines = [*live, *([[]] if live or not self._after_gap else [])][-max(room, 1) :]
+        self._above.lines = [*live, *([[]] if (live or not self._after_gap) and not whole else [])][-max(room, 1) :]
 
     def _dialog_lines(self, dialog: Dialog[Any], width: int, room: int) -> list[Line]:
         if isinstance(dialog, Choice) and dialog.body and len(dialog.lines(width, room)) > room:
