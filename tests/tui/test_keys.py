@@ -21,6 +21,7 @@ SEQUENCES = {
     "\x1b[I\x1b[O\x1b[?62;22c\x1b[?2026;2$y\x1b[12;1R\x1b[M #!": [],
     "\x1bP>|term 1.0\x1b\\\x1b_Gi=1;OK\x1b\\\x1b]52;c;YQ==\x07a": ["a"],
     "\x1b[9999999;5u\x1b[0u": [],
+    "\x1bx": [],
     "\x1b/u": ["escape", "/", "u"],
     "\x1b[200~a\x1b[Ab\x1b[201~c": ["<bracketed-paste>", "c"],
 }

@@ -99,14 +99,15 @@ def test_marks_past_files_and_commits(project, start):
 
 
 def test_a_plan_is_accepted_and_the_small_commands_answer(project, start):
-    project.model.script = [say("1. Touch it."), bash("touch made"), say("Made.")]
+    project.model.script = [say("Hm."), say("1. Touch it."), bash("touch made"), say("Made.")]
     agent = start("--mode", "plan", env={"SSH_CONNECTION": "remote"}).enter("plan it", "y accept and start")
+    agent.press(ESC, ESC).see("Timeline ·").press(ESC).drafts("").enter("go on", "y accept and start")
 
     agent.enter("y", "1 file changed")
     assert project.exists("made") and "· auto ·" in agent.status
 
     agent.enter("/copy", "Sent the last reply").enter("/context", "Your prompts").enter("/rename my work", "is now")
-    agent.enter("/status", "2 turns, 1 step").enter("/init mind the tests", "Done.").press(ctrl("d")).exit_status()
+    agent.enter("/status", "3 turns, 1 step").enter("/init mind the tests", "Done.").press(ctrl("d")).exit_status()
     assert b"\x1b]52;c;TWFkZS4=" in agent.raw
     assert "AGENTS.md" in project.model.heard() and "mind the tests" in project.model.heard()
     assert project.json("sessions")[0]["title"] == "my work"

@@ -1,6 +1,7 @@
 """`commit`: which turns, with what message, and the step that does it."""
 
 import asyncio
+import re
 import shlex
 import tempfile
 from argparse import Namespace
@@ -37,7 +38,8 @@ class Proposed(NamedTuple):
     @property
     def message(self) -> str:
         """The first prompt's start."""
-        subject = first_line(self.turns[0].prompt.strip().partition("\n")[0], LONGEST_SUBJECT)
+        start = re.sub("^!", "Run ", self.turns[0].prompt.strip().partition("\n")[0])
+        subject = first_line(start, LONGEST_SUBJECT)
         return subject[:1].upper() + subject[1:]
 
     def describe(self) -> str:

@@ -216,12 +216,12 @@ class StepEndEntry(BaseEntry):
 
 
 class StepResultEntry(BaseEntry):
-    """What a command came to, as far as no other entry says."""
+    """What a step came to, as far as no other entry says."""
 
     type: Literal["step_resulted"] = "step_resulted"
     step: int
     check: Check | None = None
-    output: str | None = None  # of the user's own command, or a subagent's
+    output: str | None = None  # as the user saw it, unless that is just what an `answered` entry has
 
 
 class CommitEntry(BaseEntry):

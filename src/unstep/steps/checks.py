@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from unstep.core.effects import Runs
 from unstep.core.events import Check
 from unstep.safety.risk.findings import ScoringContext
+from unstep.sessions.entries import StepResultEntry
 from unstep.sessions.log import Log
 from unstep.sessions.timeline import StepRecord
+from unstep.steps.asking import Proposal
 from unstep.tools.base import Output
 from unstep.tools.workspace import Workspace
 
@@ -18,7 +20,18 @@ def _checks(log: Log) -> Iterator[tuple[StepRecord, Check]]:
     return ((step, step.check) for step in began if step.check)
 
 
-def check_of(effect: Runs, output: Output, workspace: Workspace, log: Log) -> Check | None:
+def note_result(log: Log, step: StepRecord, proposal: Proposal, output: Output) -> Check | None:
+    """Log what the timeline will show of a step that has ended, as far as no other entry says it."""
+    runs = proposal.effect if isinstance(proposal.effect, Runs) and step.category == "command" else None
+    check = _check_of(runs, output, proposal.workspace, log) if runs else None
+    unlogged = runs and (step.actor != "model" or step.helper is not None)
+    shown = output.text if output.display is None and unlogged else output.display
+    if check or shown is not None:
+        log.append(StepResultEntry(step=step.number, check=check, output=shown))
+    return check
+
+
+def _check_of(effect: Runs, output: Output, workspace: Workspace, log: Log) -> Check | None:
     from unstep.safety.risk.checks import verdict
 
     if effect.background or output.exit_status is None:

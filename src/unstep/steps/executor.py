@@ -14,7 +14,7 @@ from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
-from unstep.core.events import Check, Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
+from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
 from unstep.core.messages import Image, UserMessage
 from unstep.core.options import Mode
 from unstep.core.outline import work_paths
@@ -31,11 +31,10 @@ from unstep.sessions.entries import (
     Place,
     PromptEntry,
     Span,
-    StepResultEntry,
     StepStartEntry,
 )
 from unstep.steps.asking import Denied, Proposal
-from unstep.steps.checks import check_of
+from unstep.steps.checks import note_result
 from unstep.steps.gate import Gate, Permit, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
 from unstep.steps.suspension import suspending_with
@@ -364,19 +363,8 @@ class Executor:
             catastrophic=run.catastrophic,
             display=output.display,
             summary=output.summary,
-            check=self._note_result(run, output),
+            check=note_result(self.history.log, record, run.proposal, output),
         )
-
-    def _note_result(self, run: _Run, output: Output) -> Check | None:
-        effect, caller, log = run.proposal.effect, run.caller, self.history.log
-        if not isinstance(effect, Runs):
-            return None
-        check = check_of(effect, output, caller.workspace, log) if run.proposal.tool.category == "command" else None
-        unlogged = caller.actor != "model" or caller.helper is not None
-        if check or unlogged:
-            text = output.text if output.display is None else output.display
-            log.append(StepResultEntry(step=run.number, check=check, output=text if unlogged else None))
-        return check
 
     async def _diffs(self, spans: tuple[Span, ...], changes: Changes) -> tuple[FileDiff, ...]:
         if not 0 < len(work_paths(changes)) <= DIFFED_FILES:

@@ -218,7 +218,7 @@ class Gate:
         effect, risk = proposal.effect, permit.risk
         if risk.denied:
             raise Denied(
-                "settings", f"The user's settings deny this: {'; '.join(risk.reasons)}.", hint="Do not work around it."
+                "settings", f"The settings deny this: {'; '.join(risk.reasons)}.", hint="Do not work around it."
             )
         if risk.syntax_error:
             raise ToolError(f"Not run, since bash cannot parse it: {risk.syntax_error}")

@@ -13,7 +13,7 @@ ENTER = ("c-m", "c-j")
 CANCEL = ("escape", "c-c", "<sigint>")
 PASTE = "<bracketed-paste>"
 NEW_LINE = "\x1b[27;2;13~"  # the data of an Enter that was pressed with Shift, Alt or Ctrl
-_FOR_THE_BOX = ("/", "!", PASTE, "up", "s-tab", "c-o", "c-r", "c-g", "c-v")
+_FOR_THE_BOX = ("/", "!", PASTE, "escape", "up", "s-tab", "c-o", "c-r", "c-g", "c-v")
 YES_OR_NO = {"y": "yes", "n": "no"}
 
 

@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+assert sys.platform != "win32"
+
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.input.vt100 import Vt100Input
 from prompt_toolkit.key_binding import KeyPress
@@ -43,6 +45,8 @@ _BACKGROUND = re.compile(r"\x1b\]11;rgba?:([\da-f]{1,4})/([\da-f]{1,4})/([\da-f]
 _KEYPAD = dict(enumerate("0123456789./*-+\r=,", 57399))
 _KEYPAD_MOVES = dict(enumerate(("D", "C", "A", "B", "5~", "6~", "H", "F", "2~", "3~"), 57417))
 _READLINE_ALT = "bcdfluy<>.\x7f"
+# Alt with a key that means nothing here. If more follows, or a command starts, it was Esc and then quick typing.
+_OTHER_ALT = re.compile(rf"\x1b[^\x00-\x1f/!{_READLINE_ALT}]\Z")
 # Alt with an arrow would otherwise arrive as Esc, then the arrow.
 _WITH_ALT: dict[Keys, Keys] = {Keys.Left: Keys.ControlLeft, Keys.Right: Keys.ControlRight, Keys.Up: Keys.Up}
 
@@ -130,6 +134,8 @@ class KeyParser:
                     self._on_reply(match[0])
             elif _BEGUN.match(text, at):
                 self._held = text[at:]
+                return
+            elif _OTHER_ALT.match(text, at):
                 return
             else:
                 yield _typed(text[at])

@@ -81,11 +81,11 @@ def _output() -> Output:
 
 
 def _input(output: Output, on_background: Callable[[Colour], None]) -> Input:
-    if sys.platform == "win32":
-        return create_input()
-    from unstep.tui.keys import Keyboard
+    if sys.platform != "win32":
+        from unstep.tui.keys import Keyboard
 
-    return Keyboard(output, on_background)
+        return Keyboard(output, on_background)
+    return create_input()
 
 
 class Screen(Terminal):
