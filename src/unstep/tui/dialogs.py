@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
-from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, clip, flowed, width_of, wrapped
+from unstep.tui.lines import ACCENT, BOLD, DIM, PLAIN, Line, clip, flowed, styled, width_of, wrapped
 
 T = TypeVar("T")
 
@@ -13,7 +13,7 @@ ENTER = ("c-m", "c-j")
 CANCEL = ("escape", "c-c", "<sigint>")
 PASTE = "<bracketed-paste>"
 NEW_LINE = "\x1b[27;2;13~"  # the data of an Enter that was pressed with Shift, Alt or Ctrl
-_FOR_THE_BOX = ("/", "!", PASTE, "up", "s-tab", "c-o", "c-r", "c-g", "c-v")
+_FOR_THE_BOX = ("/", "!", PASTE, "escape", "up", "s-tab", "c-o", "c-r", "c-g", "c-v")
 YES_OR_NO = {"y": "yes", "n": "no"}
 
 
@@ -40,6 +40,7 @@ class Dialog(ABC, Generic[T]):
 
     cursor: tuple[int, int] | None = None  # row and column, where text is being typed
     colour = ACCENT  # of the bar down its left side
+    whole_window = False
     optional = False  # an offer: it gives way to a user who would rather type
 
     def __init__(self) -> None:
@@ -103,14 +104,14 @@ class Choice(Dialog[str]):
 class TextField(Dialog[str]):
     """One line of text, which never reaches the prompt history."""
 
-    def __init__(self, question: str, *, secret: bool = False, text: str = "") -> None:
+    def __init__(self, question: str, *, secret: bool = False, text: str = "", detail: str = "") -> None:
         super().__init__()
-        self.question = question
+        self.question, self.detail = question, detail
         self.secret = secret
         self.text = text
 
     def lines(self, width: int, height: int) -> list[Line]:
-        question = wrapped([[(BOLD, self.question)]], width)
+        question = wrapped([[(BOLD, self.question)], *(styled(self.detail, DIM) if self.detail else ())], width)
         shown = "•" * len(self.text) if self.secret else self.text
         entry = clip([(ACCENT, "› "), (PLAIN, shown[-max(width - 4, 1) :])], width)
         self.cursor = (len(question), width_of(entry))
