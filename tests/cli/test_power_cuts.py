@@ -16,6 +16,7 @@ import struct
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,7 @@ from tests.support.project import tree
 from unstep.cli.main import main
 from unstep.core.options import NEWEST
 from unstep.history.project import Project
+from unstep.history.repair import named_snapshots
 from unstep.snapshots.upkeep import Upkeep
 
 pytestmark = [
@@ -41,6 +43,13 @@ STEP = "rm -r thesis.txt src many; echo step > list.txt; echo new > new; git com
 
 def sh(script, folder):
     subprocess.run(["bash", "-ec", script], cwd=folder, check=True, stdin=subprocess.DEVNULL)
+
+
+def count_losses():
+    project = Project(Path(sys.argv[2]))
+    (upkeep := Upkeep(project.store)).read_everything()
+    paths, snapshots = upkeep.give_up_lost([*named_snapshots(project)])
+    return len(paths) + snapshots
 
 
 class Machine:
@@ -63,7 +72,7 @@ class Machine:
             self.each("sync -f {0} 2>&- || true; umount -l {0} || true")
             self.each("cp --sparse=always {0}.image copy; mv copy {0}.image")
 
-    def agent(self, *arguments, cut_at=None):
+    def agent(self, *arguments, cut_at=None, entry=main):
         """Its exit status, or None if the power was cut. That happens at its end at the latest."""
         if (child := os.fork()) == 0:
             try:
@@ -74,7 +83,7 @@ class Machine:
                 sys.argv = ["agent", "-C", str(self.root), *arguments]
                 if cut_at is not None:
                     self._cut_at(cut_at)
-                os._exit(main())
+                os._exit(entry())
             finally:
                 os._exit(99)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -182,8 +191,8 @@ def cut_everywhere(machine, scenario):
         with machine.running():
             try:
                 check()
-                assert machine.agent("gc") == 0
-                assert Upkeep(Project(machine.root).store).give_up_lost().paths == ()
+                assert machine.agent("run", "--", "true") == machine.agent("gc") == 0
+                assert machine.agent(entry=count_losses) == 0
                 sh("git fsck --connectivity-only --no-dangling", machine.root)
             except Exception as error:
                 error.add_note(f"{scenario.__name__}, cut at {point}:\n{(machine.base / 'output').read_text()}")
@@ -201,7 +210,7 @@ def test_a_power_cut_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     machine, cuts = Machine(tmp_path), 0
     for machine.turn in itertools.count():
-        for scenario in (first_step, later_step, forced_undo, pruning):
+        for scenario in (forced_undo, pruning, later_step, first_step):
             cuts += cut_everywhere(machine, scenario)
             print(f"{cuts} cuts, through {scenario.__name__}", flush=True)
         if cuts >= int(os.environ["UNSTEP_TEST_POWER_CUTS"]):

@@ -1,11 +1,17 @@
 """Heals a damaged store from the files that are still there, and gives up only what is nowhere."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
+from unstep.core.errors import SessionError
 from unstep.core.text import counted, listed
 from unstep.history.project import Project
+from unstep.history.retention import uses_of
 from unstep.history.snapshotter import PROJECT, STAGE, Snapshotter
+from unstep.history.stage import STAGE_REFS
+from unstep.sessions.catalog import session_ids
 from unstep.snapshots.upkeep import Losses, Upkeep
 
 
@@ -24,6 +30,14 @@ class Repaired(NamedTuple):
         return "It is repaired, and nothing was lost."
 
 
+def named_snapshots(project: Project) -> Iterator[str]:
+    """Those that some session could go back to. A power cut may leave half of another, for a step that never began."""
+    yield from project.store.pinned(STAGE_REFS).values()
+    for session in session_ids(project.sessions_folder):
+        with suppress(SessionError):
+            yield from (use.snapshot for use in uses_of(project.open_session(session)))
+
+
 async def repair(project: Project, snapshotter: Snapshotter) -> Repaired:
     """Reads every byte of the store."""
     upkeep = Upkeep(project.store)
@@ -34,4 +48,4 @@ async def repair(project: Project, snapshotter: Snapshotter) -> Repaired:
         if snapshotter.folder(place).is_dir():
             await snapshotter.capture(place, verify=True, sparing=True)
     await asyncio.to_thread(upkeep.heal_from_repository, project.root)
-    return Repaired(True, await asyncio.to_thread(upkeep.give_up_lost))
+    return Repaired(True, await asyncio.to_thread(lambda: upkeep.give_up_lost([*named_snapshots(project)])))

@@ -45,7 +45,7 @@ class _Use(NamedTuple):
     precious: bool = False  # it holds what the user wrote, and a forced restore overwrote
 
 
-def _uses(log: SessionFile) -> Iterator[_Use]:
+def uses_of(log: SessionFile) -> Iterator[_Use]:
     for entry in log.entries.values():
         precious = entry.type == "reverted" and entry.forced
         if isinstance(entry, StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry):
@@ -116,7 +116,7 @@ class Retention:
     def _make_room(self, logs: list[SessionFile]) -> str:
         """Generated trees go first, then whole steps, then the user's overwritten work: each the oldest first."""
         store, upkeep = self._project.store, Upkeep(self._project.store)
-        uses = [use for log in logs for use in _uses(log) if store.has(use.snapshot)]
+        uses = [use for log in logs for use in uses_of(log) if store.has(use.snapshot)]
         steps = [step for log in logs for step in log.timeline.steps.values() if self._is_stored(step)]
         # The newest change stays whole, and the latest turn undoable, even where that alone is over the limit.
         newest = max((step.time for step in steps), default=0)
@@ -165,7 +165,7 @@ class Retention:
             if lock.take():  # else it has been resumed meanwhile
                 try:
                     log.refresh()
-                    uses = list(_uses(log))
+                    uses = list(uses_of(log))
                     old = {use.snapshot for use in uses if is_over(use)}
                     old = store.with_stand_ins(old) - store.with_stand_ins(u.snapshot for u in uses if not is_over(u))
                     names = [name for name, snapshot in store.pinned(log.id).items() if snapshot in old]

@@ -57,11 +57,12 @@ class Upkeep:
                 if odb and odb.exists(oid.hex()) and object_id(b"blob", data := odb.read(oid.hex())[1]) == oid:
                     self._objects.add(b"blob", data)
 
-    def give_up_lost(self) -> Losses:
-        """Afterwards every pinned snapshot is whole."""
+    def give_up_lost(self, wanted: Iterable[SnapshotId] = ()) -> Losses:
+        """Afterwards every pinned snapshot is whole. Returns what the `wanted` ones have lost."""
         store, paths, gone = self._store, set[str](), set[SnapshotId]()
         with store.in_use("Cannot repair the undo store", alone=True):
             self._trees.forget()
+            wanted = store.with_stand_ins(wanted)
             search, packs, stand_ins = Search(self._trees), self._objects.packs(), {}
 
             def is_lost(_: str, entry: Entry) -> bool:
@@ -75,7 +76,7 @@ class Upkeep:
                     gone.add(name)
                 elif lost:
                     stand_ins[name] = self._stand_in(snapshot, lost, LOST)
-                    paths.update(map(shown, lost))
+                    paths.update(map(shown, lost) if name in wanted else ())
             if stand_ins or gone:
                 self._substitute(stand_ins)
                 store.refs.remove([ref for ref, name in store.refs.below("refs").items() if name in gone])
@@ -84,7 +85,7 @@ class Upkeep:
                 self._objects.inventory.note_loss()
                 self._objects.inventory.save()
                 store.sync()
-        return Losses(tuple(sorted(paths)), sum(map(is_snapshot_id, gone)))
+        return Losses(tuple(sorted(paths)), len(gone.intersection(wanted)))
 
     def give_up_generated(self, snapshots: Collection[SnapshotId], spared: Iterable[SnapshotId]) -> set[str]:
         """Generated trees and by-products, except those that the `spared` hold too. Returns their paths."""
