@@ -160,6 +160,7 @@ CHANGES = {
     "far id": with_field(b"id", b"9" * 18),
     "far parent": with_field(b"parent", b"9" * 18),
     "no time": with_field(b"time", b"NaN"),
+    "no snapshot": with_field(b"before", b'"x"'),
     "far step": with_field(b"step", b"9" * 18),
 }
 

@@ -134,7 +134,7 @@ class Stage:
     async def _create(self, base: str) -> None:
         await self.remove()
         make_private(self._folder.parent)
-        await asyncio.to_thread(self._project.store.export, base, self._folder)
+        await asyncio.to_thread(self._project.store.export, base, self._folder, durable=True)
         unlike = self._project.store.changes(base, await self._snapshotter.capture(STAGE))
         with_git = not unlike.git and not (self._project.root / ".git").is_file()
         self._save(StageBase(base=base, left_out=self._snapshotter.uncovered(base), with_git=with_git))

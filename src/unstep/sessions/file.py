@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ SUFFIX = ".jsonl"
 # How `_encode` starts a line, so that listing sessions needs no parsing.
 LINE_START = rb'^\{"type":"(%b)","id":\d+,(?:"parent":\d+,)?"time":(\d+(?:\.\d+)?)'
 _MOST_LOST = 1000  # lines in a row that may be missing, beyond those that were seen to be damaged
+_is_id = re.compile("[0-9a-f]{40}").fullmatch
 _LATEST = 2**33  # seconds: the year 2242
 
 
@@ -96,6 +98,7 @@ class SessionFile(Log):
             and all(0 <= number < self.next_id + self.damaged_lines + _MOST_LOST for number in numbers)
             and all(other is None or 0 <= other < entry.id for other in earlier)
             and 0 <= entry.time < _LATEST
+            and all(_is_id(span.before) and _is_id(span.after) for span in getattr(entry, "spans", ()))
             and not (entry.type == "step_began" and entry.step in self.timeline.steps)
         )
 

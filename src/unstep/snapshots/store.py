@@ -236,13 +236,13 @@ class Store:
                     stack += [(join(path, n), e) for n, e in self.trees.listing(entry).items() if gaps_in(e)]
         return tuple(sorted(found))
 
-    def export(self, snapshot: SnapshotId, destination: Path) -> None:
+    def export(self, snapshot: SnapshotId, destination: Path, *, durable: bool = False) -> None:
         with self.in_use(f"Cannot copy a snapshot to {one_line(str(destination))}"):
             destination.mkdir(parents=True, exist_ok=True)
             if any(destination.iterdir()):
                 raise SnapshotError(f"{one_line(str(destination))} is not empty.", hint="Export into a new folder.")
             mode_log = Path(self.objects.scratch.new_name())
-            if left := export(self.trees, self.load(snapshot), destination.resolve(), mode_log):
+            if left := export(self.trees, self.load(snapshot), destination.resolve(), mode_log, durable=durable):
                 raise SnapshotError(f"Cannot write {listed(left)} in {one_line(str(destination))}.")
 
     def size(self) -> int:

@@ -18,11 +18,11 @@ _SHARED = ("objects", "lfs", "refs", "packed-refs", "logs", "config", "hooks", "
 _BARE = b"core", b"bare"
 
 
-def export(trees: Trees, snapshot: Snapshot, destination: Path, mode_log: Path) -> list[str]:
+def export(trees: Trees, snapshot: Snapshot, destination: Path, mode_log: Path, *, durable: bool) -> list[str]:
     """Returns the paths that could not be written."""
     root = _Detacher(trees, snapshot, str(destination)).detach()
     with SafeWalker(str(destination), "", mode_log) as walker:
-        writer = Writer(trees, walker, emptied(root), root, lambda _: None, durable=False)
+        writer = Writer(trees, walker, emptied(root), root, lambda _: None, durable=durable)
         writer.stage()
         return writer.commit()
 

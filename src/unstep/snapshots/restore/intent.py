@@ -53,7 +53,11 @@ class Intent:
         """Each part has at least `before` and `result`, which reach the disk first."""
         scratch.unsynced.sync()
         scratch.publish(store / NAME, json.dumps({"version": _VERSION, "memo": memo, "parts": parts}).encode())
-        scratch.unsynced.sync(store / NAME, store)
+        try:
+            scratch.unsynced.sync(store / NAME, store)
+        except OSError:
+            (store / NAME).unlink()  # or the next command would make a restore that was said to have failed
+            raise
         return cls._of(store / NAME, memo, parts)
 
     @classmethod

@@ -44,15 +44,7 @@ def _verify(objects: Objects, path: Path, progress: Callable[[], None]) -> bool:
 
 def _rescue(objects: Objects, pack: Path) -> None:
     """One bad byte must not cost all the history that is in a pack."""
-    index, listed = pack.with_suffix(".idx"), list[bytes]()
-    with suppress(ValueError, FileNotFoundError):
-        listed = list(PackIndex(index).sizes()) if is_whole(index) else []
-    with objects.batch() as batch:
-        batch.disregard_packs()
-        found = {batch.add(kind, data) for kind, data in legible_objects(pack)}
-        for oid in set(listed) - found:  # the deltas in a pack of the user's
-            with suppress(DamagedStore):
-                batch.add(*objects.read_packed(oid))
+    _store_again(objects, pack, index := pack.with_suffix(".idx"))
     objects.scratch.unsynced.sync()
     objects.forget_packs()
     if not (is_whole(pack) and index.exists() and is_whole(index)):  # else all was rescued, under the same name
@@ -61,6 +53,18 @@ def _rescue(objects: Objects, pack: Path) -> None:
                 _set_aside(objects, copy)
         _set_aside(objects, pack)
         _set_aside(objects, index)
+
+
+def _store_again(objects: Objects, pack: Path, index: Path) -> None:
+    listed: list[bytes] = []
+    with suppress(ValueError, FileNotFoundError):
+        listed = list(PackIndex(index).sizes()) if is_whole(index) else []
+    with objects.batch() as batch:
+        batch.disregard_packs()
+        found = {batch.add(kind, data) for kind, data in legible_objects(pack)}
+        for oid in set(listed) - found:  # the deltas in a pack of the user's
+            with suppress(DamagedStore):
+                batch.add(*objects.read_packed(oid))
 
 
 def _set_aside(objects: Objects, path: Path) -> None:
