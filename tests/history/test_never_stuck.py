@@ -24,7 +24,7 @@ def in_namespace(project, script, *options):
 def on_small_disk(project, script, *, with_store):
     state = "export XDG_STATE_HOME=$HOME/disk/state" if with_store else ""
     project.sh("head -c 900000 /dev/urandom > a.bin; cp a.bin ~")
-    setup = f"mkdir ~/disk; mount -t tmpfs -o size=12m x ~/disk; cp -a . ~/disk/p; cd ~/disk/p; {state}"
+    setup = f"mkdir ~/disk; mount -t tmpfs -o size=12m,nr_inodes=2000 x ~/disk; cp -a . ~/disk/p; cd ~/disk/p; {state}"
     return in_namespace(project, f"{setup}\n{script}\ncmp a.bin ~/a.bin")
 
 
@@ -37,7 +37,12 @@ def test_a_step_that_filled_the_disk_is_undone(project, with_store, filled):
 
 def test_what_the_full_store_has_no_room_for_stays_and_all_else_is_undone(project):
     script = "agent run -- 'rm a.bin; cat /dev/urandom > out' || true; agent undo || test $? = 3; ls out"
-    assert "not brought back: out" in on_small_disk(project, script, with_store=True)
+    assert "no room to store" in on_small_disk(project, script, with_store=True)
+
+
+def test_a_step_that_used_up_the_inodes_is_undone(project):
+    script = "agent run -- 'rm a.bin; mkdir out; cd out; seq 3000 | xargs touch 2>&-' || true; agent undo >&2; ls"
+    assert "out" not in on_small_disk(project, script, with_store=True).split()
 
 
 @pytest.mark.parametrize("mode", ["000", "400", "100", "500"])

@@ -1,7 +1,7 @@
 """Room on the state folder's disk, held back while commands run.
 
-A command that fills the disk must leave enough for its closing snapshot, its log entry and its undo. The file that
-holds the room has no name, so the system takes it back even from a process that is killed.
+A command that fills the disk must leave enough for its closing snapshot, its log entry and its undo. The files that
+hold the room have no names, so the system takes it back even from a process that is killed.
 """
 
 import os
@@ -12,7 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-_WANTED = (64 if sys.platform == "linux" else 4) << 20  # elsewhere it has to be written out
+from unstep.system.files import PLENTY_OF_INODES, free_inodes
+
+_BYTES = (64 if sys.platform == "linux" else 4) << 20  # elsewhere they have to be written out
+_INODES = 96
 
 
 class Reserve:
@@ -20,24 +23,25 @@ class Reserve:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file: IO[bytes] | None = None
+        self._files: list[IO[bytes]] = []
 
     def hold(self) -> None:
-        if self._file is None:
-            with suppress(OSError):
-                size = min(_WANTED, shutil.disk_usage(self._folder).free // 3)
-                self._file = tempfile.TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115 - until `release`
-                if sys.platform == "linux":
-                    os.posix_fallocate(self._file.fileno(), 0, size)
-                else:
-                    self._file.write(os.urandom(size))
+        if self._files:
+            return
+        with suppress(OSError):
+            size, inodes = min(_BYTES, shutil.disk_usage(self._folder).free // 3), free_inodes(self._folder)
+            for _ in range(min(_INODES, inodes // 3) + 1 if inodes < PLENTY_OF_INODES else 1):
+                self._files.append(tempfile.TemporaryFile(dir=self._folder, buffering=0))  # noqa: SIM115
+            if sys.platform == "linux":
+                os.posix_fallocate(self._files[0].fileno(), 0, size)
+            else:
+                self._files[0].write(os.urandom(size))
 
     def release_if_needed(self) -> None:
         with suppress(OSError):
-            if self._file and shutil.disk_usage(self._folder).free < _WANTED:
+            if self._files and (shutil.disk_usage(self._folder).free < _BYTES or free_inodes(self._folder) < _INODES):
                 self.release()
 
     def release(self) -> None:
-        if file := self._file:
-            self._file = None
-            file.close()
+        while self._files:
+            self._files.pop().close()

@@ -8,6 +8,7 @@ from unstep.core.changes import Changes, FileDiff
 from unstep.core.options import OnConflict
 from unstep.core.outline import folded
 from unstep.core.paths import PathSet
+from unstep.snapshots.capture.scope import NO_ROOM
 from unstep.snapshots.git.paths import shown
 from unstep.snapshots.restore.merge import Merge
 from unstep.snapshots.restore.terms import Terms
@@ -41,6 +42,12 @@ class Plan:
     @cached_property
     def changes(self) -> Changes:
         return self.store.changes(self.current, self.result, restoring=True)
+
+    @property
+    def lacks_room(self) -> bool:
+        """Whether some of its uncovered paths are so only because the store's disk is full."""
+        gaps = self.store.uncovered(self.current) if self.uncovered else ()
+        return not {gap.path for gap in gaps if gap.reason == NO_ROOM}.isdisjoint(self.uncovered)
 
     def diffs(self) -> Iterator[FileDiff]:
         return folded(self.changes, lambda skip: self.store.diffs(self.current, self.result, skip=skip))

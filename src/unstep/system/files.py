@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,15 @@ from pathlib import Path
 from unstep.core.errors import UnstepError
 from unstep.system.folders import make_private
 from unstep.system.syncing import sync_file, sync_paths
+
+PLENTY_OF_INODES = 1_000_000
+
+
+def free_inodes(folder: Path) -> int:
+    """How many more files its disk can take, however small they are."""
+    if sys.platform != "win32" and (disk := os.statvfs(folder)).f_files:  # else it makes them as needed
+        return disk.f_favail
+    return PLENTY_OF_INODES
 
 
 def write_atomically(path: Path, data: bytes) -> None:

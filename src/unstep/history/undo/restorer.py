@@ -58,6 +58,9 @@ class RestorePlan:
     in_use: tuple[str, ...] = ()
 
     def with_warning(self, report: RestoreReport, way_back: str) -> RestoreReport:
+        if any(part.plan.lacks_room for part in self.parts):
+            full = "the disk has no room to store some new files, and undo removes nothing that it cannot store"
+            report = report.model_copy(update={"warnings": (*report.warnings, f"{full}; delete them to free it")})
         if not self.overwritten:
             return report
         in_refs = any(".git/refs/" in path for path in self.overwritten)

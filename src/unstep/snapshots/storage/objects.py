@@ -17,6 +17,7 @@ from unstep.snapshots.errors import DamagedStore
 from unstep.snapshots.storage.inventory import Inventory
 from unstep.snapshots.storage.packs import PackIndex, PackWriter, compression_level, deflate
 from unstep.snapshots.storage.scratch import CHUNK, Scratch
+from unstep.system.files import free_inodes
 
 if TYPE_CHECKING:
     import pygit2
@@ -203,9 +204,12 @@ class Batch:
             self._waiting[oid] = kind, data
             self._waiting_size += len(data)
             if len(self._waiting) > _WORTH_A_PACK or self._waiting_size > 4 * LARGE:
-                self._writer = self._objects.new_pack()
-                self._drain(self._writer.add)
+                self._start_pack()
         return oid
+
+    def _start_pack(self) -> None:
+        self._writer = self._objects.new_pack()
+        self._drain(self._writer.add)
 
     def _is_loose(self, oid: bytes) -> bool:
         """For many objects, one listing of each folder is cheaper than a question about each."""
@@ -216,6 +220,8 @@ class Batch:
         return oid[1:].hex() in names and self._objects.is_stored_loose(oid)
 
     def flush(self) -> None:
+        if len(self._waiting) > 2 and free_inodes(self._objects.folder) < 2 * _WORTH_A_PACK:
+            self._start_pack()
         self._drain(self._objects.write_loose)
         if self._writer:
             self._writer.finish()
