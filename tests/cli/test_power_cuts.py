@@ -1,7 +1,7 @@
 """The power is cut at every point where a command writes or syncs. Afterwards there is the old state or the new one.
 
 The project and the store are on two disk images, so that syncing one does nothing for the other. A cut is the call that
-file systems offer for such tests: it drops whatever has not reached the disk. Every other cut first lets the journal
+file systems offer for such tests: it drops whatever has not reached the disk. Half of the cuts first let the journal
 commit, which leaves new names with no data behind them.
 
 UNSTEP_TEST_POWER_CUTS=200 goes on until there have been that many cuts. It needs root, and mkfs.ext4 or, with
@@ -58,6 +58,7 @@ class Machine:
     def __init__(self, base):
         self.base, self.disks = base, [base / "files", base / "state"]
         self.root = base / "files/project"
+        self.turn = 0  # how often every scenario has been gone through
 
     def each(self, script):
         sh("; ".join(script.format(disk.name) for disk in self.disks), self.base)
@@ -209,9 +210,10 @@ def test_a_power_cut_loses_nothing(tmp_path, monkeypatch):
         main()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     machine, cuts = Machine(tmp_path), 0
-    for machine.turn in itertools.count():
-        for scenario in (forced_undo, pruning, later_step, first_step):
-            cuts += cut_everywhere(machine, scenario)
-            print(f"{cuts} cuts, through {scenario.__name__}", flush=True)
-        if cuts >= int(os.environ["UNSTEP_TEST_POWER_CUTS"]):
+    scenarios = forced_undo, pruning, later_step, first_step
+    for done, scenario in enumerate(itertools.cycle(scenarios)):
+        if done >= len(scenarios) and cuts >= int(os.environ["UNSTEP_TEST_POWER_CUTS"]):
             return
+        machine.turn = done // len(scenarios)
+        cuts += cut_everywhere(machine, scenario)
+        print(f"{cuts} cuts, through {scenario.__name__}", flush=True)
