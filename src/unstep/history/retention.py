@@ -129,9 +129,10 @@ class Retention:
                 generated |= paths
                 store.prune(())
         if store.size() > self._limit:
-            # Where the latest turn leaves no room, dropping every small step before it would gain nothing.
+            # Where the latest turn or a running session leaves no room, dropping every small step would gain nothing.
             kept = upkeep.weight(use.snapshot for use in uses if use.time >= min(latest, newest))
-            goal = max(self._limit, kept + self._limit * LEAST_FOR_OLDER)
+            to_gain = upkeep.weight(use.snapshot for use in uses) - kept
+            goal = max(self._limit, store.size() - to_gain + self._limit * LEAST_FOR_OLDER)
             older_uses = [use for use in uses if use.time < min(latest, newest)]
             self._drop_oldest(logs, [use for use in older_uses if not use.precious], goal)
             self._drop_oldest(logs, older_uses, goal)

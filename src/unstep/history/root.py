@@ -37,8 +37,7 @@ def _tracks(top: Path, folder: Path) -> bool:
         git = _git_folder(top)
         data = (git / "index").read_bytes() if (git / "index").exists() else b""
         # In a plain index each path follows the low byte of its length, and so cannot be the tail of another.
-        starts = re.finditer(rb"(?s)(.)(%b[^\0]*)\0" % re.escape(name), data) if name in data else ()
-        if any(found[1][0] == len(found[2]) % 256 for found in starts):
+        if any(data[at.start() - 1] == len(at[0]) % 256 for at in re.finditer(re.escape(name) + rb"[^\0]*", data)):
             return True
         paths = _index_paths(git, data)
     except (OSError, ValueError):
