@@ -1,7 +1,7 @@
 """The power is cut at every point where a command writes or syncs. Afterwards there is the old state or the new one.
 
 The project and the store are on two disk images, so that syncing one does nothing for the other. A cut is the call that
-file systems offer for such tests: it drops whatever has not reached the disk. Every other cut first lets the journal
+file systems offer for such tests: it drops whatever has not reached the disk. Half of the cuts first let the journal
 commit, which leaves new names with no data behind them.
 
 UNSTEP_TEST_POWER_CUTS=200 goes on until there have been that many cuts. It needs root, and mkfs.ext4 or, with
@@ -16,6 +16,7 @@ import struct
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,7 @@ from tests.support.project import tree
 from unstep.cli.main import main
 from unstep.core.options import NEWEST
 from unstep.history.project import Project
+from unstep.history.repair import named_snapshots
 from unstep.snapshots.upkeep import Upkeep
 
 pytestmark = [
@@ -43,12 +45,20 @@ def sh(script, folder):
     subprocess.run(["bash", "-ec", script], cwd=folder, check=True, stdin=subprocess.DEVNULL)
 
 
+def count_losses():
+    project = Project(Path(sys.argv[2]))
+    (upkeep := Upkeep(project.store)).read_everything()
+    paths, snapshots = upkeep.give_up_lost([*named_snapshots(project)])
+    return len(paths) + snapshots
+
+
 class Machine:
     """Two disks, and the command run on them."""
 
     def __init__(self, base):
         self.base, self.disks = base, [base / "files", base / "state"]
         self.root = base / "files/project"
+        self.turn = 0  # how often every scenario has been gone through
 
     def each(self, script):
         sh("; ".join(script.format(disk.name) for disk in self.disks), self.base)
@@ -63,7 +73,7 @@ class Machine:
             self.each("sync -f {0} 2>&- || true; umount -l {0} || true")
             self.each("cp --sparse=always {0}.image copy; mv copy {0}.image")
 
-    def agent(self, *arguments, cut_at=None):
+    def agent(self, *arguments, cut_at=None, entry=main):
         """Its exit status, or None if the power was cut. That happens at its end at the latest."""
         if (child := os.fork()) == 0:
             try:
@@ -74,7 +84,7 @@ class Machine:
                 sys.argv = ["agent", "-C", str(self.root), *arguments]
                 if cut_at is not None:
                     self._cut_at(cut_at)
-                os._exit(main())
+                os._exit(entry())
             finally:
                 os._exit(99)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -182,8 +192,8 @@ def cut_everywhere(machine, scenario):
         with machine.running():
             try:
                 check()
-                assert machine.agent("gc") == 0
-                assert Upkeep(Project(machine.root).store).give_up_lost().paths == ()
+                assert machine.agent("run", "--", "true") == machine.agent("gc") == 0
+                assert machine.agent(entry=count_losses) == 0
                 sh("git fsck --connectivity-only --no-dangling", machine.root)
             except Exception as error:
                 error.add_note(f"{scenario.__name__}, cut at {point}:\n{(machine.base / 'output').read_text()}")
@@ -200,9 +210,10 @@ def test_a_power_cut_loses_nothing(tmp_path, monkeypatch):
         main()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     machine, cuts = Machine(tmp_path), 0
-    for machine.turn in itertools.count():
-        for scenario in (first_step, later_step, forced_undo, pruning):
-            cuts += cut_everywhere(machine, scenario)
-            print(f"{cuts} cuts, through {scenario.__name__}", flush=True)
-        if cuts >= int(os.environ["UNSTEP_TEST_POWER_CUTS"]):
+    scenarios = forced_undo, pruning, later_step, first_step
+    for done, scenario in enumerate(itertools.cycle(scenarios)):
+        if done >= len(scenarios) and cuts >= int(os.environ["UNSTEP_TEST_POWER_CUTS"]):
             return
+        machine.turn = done // len(scenarios)
+        cuts += cut_everywhere(machine, scenario)
+        print(f"{cuts} cuts, through {scenario.__name__}", flush=True)

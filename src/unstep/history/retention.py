@@ -45,7 +45,7 @@ class _Use(NamedTuple):
     precious: bool = False  # it holds what the user wrote, and a forced restore overwrote
 
 
-def _uses(log: SessionFile) -> Iterator[_Use]:
+def uses_of(log: SessionFile) -> Iterator[_Use]:
     for entry in log.entries.values():
         precious = entry.type == "reverted" and entry.forced
         if isinstance(entry, StepStartEntry | StepEndEntry | JobWroteEntry | RestoreEntry):
@@ -116,7 +116,7 @@ class Retention:
     def _make_room(self, logs: list[SessionFile]) -> str:
         """Generated trees go first, then whole steps, then the user's overwritten work: each the oldest first."""
         store, upkeep = self._project.store, Upkeep(self._project.store)
-        uses = [use for log in logs for use in _uses(log) if store.has(use.snapshot)]
+        uses = [use for log in logs for use in uses_of(log) if store.has(use.snapshot)]
         steps = [step for log in logs for step in log.timeline.steps.values() if self._is_stored(step)]
         # The newest change stays whole, and the latest turn undoable, even where that alone is over the limit.
         newest = max((step.time for step in steps), default=0)
@@ -129,9 +129,10 @@ class Retention:
                 generated |= paths
                 store.prune(())
         if store.size() > self._limit:
-            # Where the latest turn leaves no room, dropping every small step before it would gain nothing.
+            # Where the latest turn or a running session leaves no room, dropping every small step would gain nothing.
             kept = upkeep.weight(use.snapshot for use in uses if use.time >= min(latest, newest))
-            goal = max(self._limit, kept + self._limit * LEAST_FOR_OLDER)
+            to_gain = upkeep.weight(use.snapshot for use in uses) - kept
+            goal = max(self._limit, store.size() - to_gain + self._limit * LEAST_FOR_OLDER)
             older_uses = [use for use in uses if use.time < min(latest, newest)]
             self._drop_oldest(logs, [use for use in older_uses if not use.precious], goal)
             self._drop_oldest(logs, older_uses, goal)
@@ -165,7 +166,7 @@ class Retention:
             if lock.take():  # else it has been resumed meanwhile
                 try:
                     log.refresh()
-                    uses = list(_uses(log))
+                    uses = list(uses_of(log))
                     old = {use.snapshot for use in uses if is_over(use)}
                     old = store.with_stand_ins(old) - store.with_stand_ins(u.snapshot for u in uses if not is_over(u))
                     names = [name for name, snapshot in store.pinned(log.id).items() if snapshot in old]
