@@ -34,13 +34,13 @@ def test_a_deleted_folder_comes_back_with_undo_and_goes_again_with_redo(project,
     assert "agent --resume" in agent.rows[-1]
 
 
-@pytest.mark.parametrize(("env", "colours"), [({}, ("red", "green")), ({"NO_COLOR": "1"}, ("default", "default"))])
+@pytest.mark.parametrize(("env", "colours"), [({}, ("5f0000", "005f00")), ({"NO_COLOR": "1"}, ("default", "default"))])
 def test_an_edit_shows_its_diff_in_colour_unless_no_color_is_set(project, start, env, colours):
     edit = call("edit", path="src/app.py", old_text="'app'", new_text="'new'")
     project.model.script = [call("read", path="src/app.py"), edit]
     agent = start(env=env, columns=60).enter("edit it", "Done.")
 
-    assert (agent.cell_of("- print('app')").fg, agent.cell_of("+ print('new')").fg) == colours
+    assert (agent.cell_of("- print('app')").bg, agent.cell_of("+ print('new')").bg) == colours
 
 
 def test_a_reply_shows_while_it_streams_and_esc_stops_it(project, start):

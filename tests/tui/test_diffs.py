@@ -23,6 +23,7 @@ def test_a_hunk_that_starts_inside_a_docstring_still_colours_the_code_after_it()
     lines = list(body(diff(f"{head}    return 1\n", f"{head}    return 2\n")))
 
     assert having(lines, "class:keyword") == ["return", "return"]
+    assert having(body(diff('"""\nreturn 1\n', '"""\nreturn 2\n')), "class:keyword") == ["return", "return"]
 
 
 def test_odd_text_is_shown_as_it_is_and_wraps_beside_its_gutter():

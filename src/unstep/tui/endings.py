@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from unstep.core.events import TurnFinished
-from unstep.core.options import Mode
 from unstep.core.reports import describe_staged
 from unstep.core.text import first_line
 from unstep.steps.checks import failing
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 START = "Carry out the plan."
-_PLAN_KEYS = {"y": "accept and start", "a": "start, and ask before each change", "n": "keep planning"}
-_PLAN_MODES: dict[str, Mode] = {"y": "auto", "a": "ask"}
+_PLAN_KEYS = {"y": "accept and start", "n": "keep planning"}
 
 
 async def show_receipt(repl: Repl, finished: TurnFinished, seconds: float) -> None:
@@ -56,6 +54,6 @@ async def offer_start(repl: Repl, finished: TurnFinished) -> None:
         question = Choice(
             [[(BOLD, "Go ahead with this plan?"), (DIM, " Or type to refine it.")]], _PLAN_KEYS, optional=True
         )
-        if mode := _PLAN_MODES.get(await repl.terminal.ask(question) or ""):
-            repl.session.mode = mode
+        if await repl.terminal.ask(question) == "y":
+            repl.session.mode = "auto"
             repl.terminal.queue.appendleft(Submission(START))

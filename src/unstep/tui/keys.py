@@ -4,6 +4,8 @@ prompt_toolkit takes a sequence that it does not know for Esc and some typing. H
 then a key, a reply to one of our queries, or nothing.
 """
 
+# ruff: noqa: E402  (the type checker must see the platform before the imports that depend on it)
+
 import os
 import re
 import sys

@@ -40,15 +40,12 @@ def _style(token: _TokenType) -> str:
 
 def _opener(lines: Sequence[str]) -> str:
     """A hunk often starts inside a docstring, whose end would else be read as a start."""
-    before = ""
-    for line in (line.strip() for line in lines):
-        if '"""' in line:
-            closes = (
-                line.count('"""') == 1 and re.fullmatch(r'(.*[\w.`])?"""', line) and not before.endswith((":", "("))
-            )
-            return '"""' if closes and before and not re.search(r'=\s*\w*"""', line) else ""
-        before = line or before
-    return ""
+    quoted = [index for index, line in enumerate(lines) if '"""' in line]
+    if not quoted or not re.fullmatch(r'(.*[\w)`.]{2})?"""', lines[quoted[0]].strip()):
+        return ""
+    before = "".join(lines[: quoted[0]]).rstrip()
+    opens = lines[quoted[0]].strip() == '"""' and (before.endswith((":", "(")) or (not before and quoted[1:]))
+    return "" if opens else '"""'
 
 
 def highlighted(path: str, lines: Sequence[str]) -> list[Line]:

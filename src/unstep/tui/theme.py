@@ -35,6 +35,13 @@ _CODE = {
     "name": ("ansibrightcyan", "ansicyan"),
     "comment": ("dim italic", "dim italic"),
 }
+_ON_DARK = {
+    "gutter": "#eeeeee",
+    "keyword": "#ffafff",
+    "string": "#ffffaf",
+    "name": "#afffff",
+    "comment": "nodim #c6c6c6",
+}
 _INPUT = {"cursor-line": "nounderline", "incsearch": "reverse", "selected": "reverse", "control-character": "reverse"}
 _BLACK, _WHITE = (24, 24, 24), (255, 255, 255)
 
@@ -67,7 +74,10 @@ def theme(background: Colour | None, depth: ColorDepth) -> Style:
     }
     styles = {name: f"bg:{tint}" for name, tint in tints.items()}
     styles["cursor-line"] = f"nounderline {styles['band'] if background else ''}"  # the input box
-    if background is None:  # it may be a light one after all, so the text on a dark tint needs its own colour
-        styles |= {name: f"{styles[name]} #e4e4e4" for name in ("added", "removed")} | {"band": ""}
-        return Style.from_dict(_INPUT | styles | {name: colours[0] for name, colours in _CODE.items()})
-    return Style.from_dict(_INPUT | styles | {name: colours[light] for name, colours in _CODE.items()})
+    styles |= {name: colours[light] for name, colours in _CODE.items()}
+    if background is None:  # it may be a light one after all, so the text on a dark tint needs colours of its own
+        styles["band"] = ""
+        for side in ("added", "removed"):
+            styles[side] += " #eeeeee"
+            styles |= {f"{side} {name}": colour for name, colour in _ON_DARK.items()}
+    return Style.from_dict(_INPUT | styles)

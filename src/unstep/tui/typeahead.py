@@ -11,6 +11,7 @@ PAUSE = 0.8  # keys closer together than this are one burst of typing
 LONGEST_WAIT = 1.5  # for a pause, before the question shows regardless
 ALONE = 0.2  # a letter answers once no other has followed it for this long
 ALONE_WITH_DRAFT = 0.5
+ALONE_FOR_OFFER = 0.7  # which comes just when a prompt is likely to be typed, and slowly at first
 
 
 class TypeAhead:
@@ -39,7 +40,13 @@ class TypeAhead:
         elif key in ENTER:
             choice.press(held or key, data)
         elif not held and key.lower() in choice.keys and self._until_pause() <= 0:
-            delay = ALONE_WITH_DRAFT if self._draft.text else ALONE
+            delay = (
+                ALONE_FOR_OFFER
+                if choice.optional and key.lower() != "n"
+                else ALONE_WITH_DRAFT
+                if self._draft.text
+                else ALONE
+            )
             self._held = key, asyncio.get_running_loop().call_later(delay, choice.press, key, data)
         elif len(key) == 1 or key in (PASTE, "c-h"):
             self._draft.insert_text(held + (data.replace("\r", "\n") if key != "c-h" else ""))
