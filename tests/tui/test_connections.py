@@ -32,9 +32,9 @@ def test_an_editors_sign_in_command_sets_up_a_model_in_the_browser_and_exits(pro
         serve_openrouter(server)
         project.settings(f'[providers.openrouter]\nbase_url = "{server.url}"')
         agent = start("acp", "--login", env={**NOTHING_SET, "BROWSER": browser.COMMAND}, wait=OFFER)
-        agent.select("API key").press(ENTER).see("Whose key").select("OpenRouter").press(ENTER).select("browser").press(
-            ENTER
-        )
+        agent.select("API key").press(ENTER).see("Whose key").select("OpenRouter").press(ENTER).see(
+            "with the browser"
+        ).press(ENTER)
         assert agent.see("Using openrouter/").exit_status() == 0
 
 

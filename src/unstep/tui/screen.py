@@ -99,6 +99,7 @@ class Screen(Terminal):
         self._dialog: Dialog[Any] | None = None
         self._keys_between: list[KeyPress] = []  # typed after one dialog's answer and before the next dialog
         self._keeping = False  # for a menu that is on its way
+        self._news: list[Line] = []  # the start of what was last printed behind a menu of the whole window
         self._box = InputBox(self, history(self.secrets), self._submit)
         self._typeahead = TypeAhead(self._box.buffer)
         self._box.buffer.on_text_changed += lambda buffer: self._typeahead.note_typing()
@@ -188,6 +189,8 @@ class Screen(Terminal):
         return True
 
     def _write(self, lines: Sequence[Line]) -> None:
+        if self._scrollback.wants_alternate and lines[0]:
+            self._news = [lines[0]]
         self._scrollback.add(lines)
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
@@ -267,7 +270,8 @@ class Screen(Terminal):
             self._below.lines = indented(self.live(width, 1)) or self._below.lines
             return
         whole = self._scrollback.wants_alternate = self._dialog is not None and self._dialog.whole_window
-        below = self._box.completions(width) if self._dialog is None else []
+        self._news = self._news if whole else []
+        below = self._box.completions(width) if self._dialog is None else indented(self._news)
         if self._dialog is None and (remark := "Ctrl-C again to quit" if self._box.quitting else self._box.remark):
             below = indented(wrapped([[(DIM, remark)]], width - 2))
         self._below.lines = below[: height // 2] or indented([self.status.line(width - 2)])

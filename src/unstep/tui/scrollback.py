@@ -74,8 +74,8 @@ class Scrollback:
             if wanted and not self._alternate:
                 output.enter_alternate_screen()
             if wanted:
-                output.erase_screen()
                 output.cursor_goto(0, 0)
+                output.erase_down()
             self._alternate = wanted
 
     def _rewrapped_rows(self) -> int:
