@@ -4,8 +4,7 @@ The project and the store are on two disk images, so that syncing one does nothi
 file systems offer for such tests: it drops whatever has not reached the disk. Half of the cuts first let the journal
 commit, which leaves new names with no data behind them.
 
-UNSTEP_TEST_POWER_CUTS=200 goes on until there have been that many cuts. It needs root, and mkfs.ext4 or, with
-UNSTEP_TEST_FILE_SYSTEM=xfs, mkfs.xfs.
+UNSTEP_TEST_POWER_CUTS=200 goes on until there have been that many cuts. It needs root and mkfs.ext4.
 """
 
 import fcntl
@@ -33,8 +32,7 @@ pytestmark = [
 ]
 
 SHUTDOWN, COMMIT_THE_JOURNAL, DROP_THE_JOURNAL = 0x8004587D, 1, 2
-SYSTEM = os.environ.get("UNSTEP_TEST_FILE_SYSTEM", "ext4")
-SIZE, OPTIONS = {"ext4": ("24M", "loop,noauto_da_alloc,commit=300"), "xfs": ("300M", "loop,nouuid")}[SYSTEM]
+OPTIONS = "loop,noauto_da_alloc,commit=300"  # ext4 then syncs nothing of its own accord
 STRIDE = 4  # each round takes every fourth point, so that a short run still meets every command
 FILES = """mkdir -p src/deep many; seq 5000 > thesis.txt; seq 30 > list.txt; touch src/deep/x; echo build > .gitignore
 git init -q --template=; git add -A; git commit -qm first; git gc -q; cd many; seq 210 | split -l 1"""
@@ -178,7 +176,7 @@ def pruning(machine):
 def cut_everywhere(machine, scenario):
     """Returns the number of cuts."""
     sh("rm -rf *.image ~/.config/unstep", machine.base)
-    machine.each(f"truncate -s {SIZE} {{0}}.image; mkfs.{SYSTEM} -q {{0}}.image")
+    machine.each("truncate -s 24M {0}.image; mkfs.ext4 -q {0}.image")
     with machine.running():
         sh(f"mkdir {machine.root}; cd {machine.root}; {FILES}", machine.base)
         command, check = scenario(machine)
