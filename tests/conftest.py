@@ -1,13 +1,24 @@
 """Every test gets a scratch home and an environment with no key, proxy or git setting of the machine's."""
 
 import os
+import subprocess
 import sys
+from glob import glob
 from pathlib import Path
 
 import pytest
 
 KEPT = ("PATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP")
 GITCONFIG = "[user]\nname=Test\nemail=test@example.invalid\n[init]\ndefaultBranch=main\n"
+# The tests' commands are written for these. On a Mac they come from Homebrew.
+GNU_TOOLS = [path for prefix in ("/opt/homebrew", "/usr/local") for path in glob(f"{prefix}/opt/*/libexec/gnubin")]
+
+
+def pytest_sessionstart():
+    path = os.pathsep.join([*GNU_TOOLS, os.environ["PATH"]])
+    for program in ("sed", "stat", "find"):
+        if subprocess.run([program, "--version"], env={"PATH": path}, capture_output=True).returncode:
+            pytest.exit(f"The tests need GNU {program}. On a Mac: brew install coreutils findutils gnu-sed")
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +33,7 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), *GNU_TOOLS, os.environ["PATH"]]))
     return folder
 
 

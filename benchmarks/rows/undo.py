@@ -1,6 +1,7 @@
 """What it takes to go back."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from statistics import median
@@ -30,16 +31,19 @@ def _as_a_process(home: Home, tree: Tree) -> float:
 
 def undo(trees: Trees) -> None:
     """Undoing a one-line edit."""
-    table("Undoing a one-line edit", "Tree", "`/undo`", "÷ 10 files", "`agent undo`, a new process", "÷ 10 files")
+    columns = "`/undo`", "÷ 10 files", "`agent undo`, a new process", "÷ 10 files", "÷ `import prompt_toolkit`"
+    table("Undoing a one-line edit", "Tree", *columns)
     smallest = None
     for tree in dict.fromkeys((trees[SMALL], *trees.few())):
         tree.warm()
         home = Home(trees.scratch)
-        process = median(_as_a_process(home, tree) for _ in range(3))
+        importing = partial(timed, home.run, home.path, sys.executable, "-c", "import prompt_toolkit")
+        process, baseline = in_turn(5, {"undo": partial(_as_a_process, home, tree), "import": importing}).values()
         with Repl(home, tree) as repl:
             session = median(_in_a_session(repl, tree) for _ in range(5))
         smallest = smallest or (session, process)
-        row(tree.name, duration(session), ratio(session, smallest[0]), duration(process), ratio(process, smallest[1]))
+        as_a_process = duration(process), ratio(process, smallest[1]), ratio(process, baseline)
+        row(tree.name, duration(session), ratio(session, smallest[0]), *as_a_process)
         remove(home.path)
 
 

@@ -3,6 +3,9 @@
 v1 holds a project and its state folder after two turns. The first deleted `src`, `link` and `.env`, committed that, and
 made `extra`, which was undone. The second staged a change to `other.txt`.
 
+v2 holds a session in which a job deleted `other.txt`, a connection was granted for good, a mark was set, and a command
+changed `list.txt`.
+
 restore-v1 and restore-v2 hold an undo that was killed after it had put back `a`, and before `b`. In restore-v2, two
 earlier steps wrote `build/out`, whose first version was pruned for size.
 """
@@ -13,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from unstep.config.records import remembered_rules
 from unstep.system.folders import make_private
 from unstep.system.identity import project_folder
 
@@ -63,3 +67,16 @@ def test_version_1_sessions_snapshots_and_staged_work_still_open(project, home):
         "KEY=old",
         "list.txt",
     ]
+
+
+def test_version_2_sessions_and_grants_still_open(project, home):
+    unpack(project, home, "v2")
+
+    assert [step["changed"] for step in project.json("log")] == [["other.txt"], [], [], ["list.txt"]]
+    assert project.agent("show", "tidy:list.txt").startswith("1\n2\n")
+    assert "connect(localhost:" in "".join(remembered_rules(project.root))
+    project.agent("-c", "-p", "go on")
+    assert "start the job" in project.model.heard()
+
+    assert "python connected to localhost" in project.agent("rewind", "1", "--code")
+    assert project.sh("git status --short") == "?? t.py\n"
