@@ -226,7 +226,7 @@ async def test_undo_warns_of_a_job_that_still_runs(project):
 
 async def test_what_a_job_does_while_the_model_waits_for_it_can_be_undone(project, home):
     job = bash(f"echo up; until [ -e {home}/proceed ]; do sleep 0.01; done; rm -r docs", background=True)
-    session = await project.start(job, call("job", id=1, wait=30))
+    session = await project.start(job, call("job", id=1, wait=30, until="exit"))
     turn = asyncio.create_task(session.prompt("go"))
     await until(lambda: 2 in session.log.timeline.steps)
     (home / "proceed").touch()
