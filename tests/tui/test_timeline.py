@@ -1,7 +1,7 @@
 """What the timeline offers besides going back, and the commands that lead into it."""
 
 from tests.support.model import bash, call, say, together
-from tests.tui.driver import DOWN, ENTER, ESC, RIGHT, UP, ctrl
+from tests.tui.driver import ENTER, ESC, RIGHT, UP, ctrl
 
 TWO_HUNKS = "sed -i.bak -e 's/^2$/two/' -e 's/^29$/late/' list.txt; rm list.txt.bak; echo new > other.txt"
 
@@ -15,7 +15,8 @@ def test_a_hunk_a_file_a_step_and_a_turn_can_each_be_undone_alone(project, start
     project.model.script = [bash(TWO_HUNKS), bash("echo hello from $((1 + 1)); touch a"), bash("touch b"), say("Did.")]
     agent = start().enter("go", "Did.").see("2 - 2 2 + two").idle().enter("/timeline", "Timeline ·")
 
-    agent.press(RIGHT * 6, DOWN).select("hunk at line 26").press(ENTER).see("❯ u. Undo only this hunk").see("29 + 29")
+    agent.press(RIGHT * 6).until(lambda: agent.selected.startswith("hunk at line 1"))
+    agent.select("hunk at line 26").press(ENTER).see("❯ u. Undo only this hunk").see("29 + 29")
     agent.press(ENTER).see("line 26 undone")
     assert project.read("list.txt") == original.replace("\n2\n", "\ntwo\n")
 
