@@ -119,7 +119,8 @@ def test_risk_scores_without_running(project):
 
 def test_ctrl_c_exits_130_and_the_step_can_be_undone(project):
     project.model.script = [bash("rm other.txt; sleep 60")]
-    process = project.spawn("-p", "go")
+    # A suite that was started in the background would pass on an ignored SIGINT.
+    process = project.spawn("-p", "go", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for(lambda: not project.exists("other.txt"))
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and process.returncode == 130

@@ -42,7 +42,7 @@ def read(exchange, raw):
     decoder = sse.EventDecoder()
     for event in [*decoder.feed(raw.encode()), *decoder.finish()]:
         exchange.take(event)
-    return exchange.reply.message("own", ())
+    return exchange.reply.message("own")
 
 
 def test_events_with_wrong_types_never_crash_the_reader(protocol):

@@ -160,7 +160,7 @@ def test_changes_after_the_queue_overflowed(open_bench, spy):
 
 @pytest.mark.parametrize("watches", [0, 3])
 def test_changes_when_the_watches_ran_out(open_bench, monkeypatch, watches):
-    monkeypatch.setattr("unstep.snapshots.capture.inotify._allowance", lambda: watches)
+    monkeypatch.setattr("unstep.snapshots.capture.inotify._Allowance.covers", lambda self, wanted: wanted <= watches)
     bench = open_bench(True, "ln plain.txt ../outside")
     for number in range(3):
         undo = bench.step(f"echo {number} | tee lib/deep/values.py ../outside")
@@ -226,3 +226,16 @@ def test_captures_beside_a_busy_writer_are_whole(project):
         writer.communicate()  # the pipe closes once its last child has gone too
     assert not bench.store.changes(bench.capture(), bench.capture(verify=True))
     bench.fsck()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_all_agents_together_leave_most_watches_to_the_user(monkeypatch):
+    from unstep.snapshots.capture.inotify import _Allowance
+
+    monkeypatch.setattr("os.getuid", lambda: f"test-{os.getpid()}")  # apart from the other tests' agents
+    first, second = _Allowance(), _Allowance()
+    most = first.total * 3 // 4
+    assert first.covers(most) and not second.covers(most) and second.covers(first.total // 8)
+    first.close()
+    second.close()
+    assert _Allowance().covers(most)

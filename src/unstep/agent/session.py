@@ -36,6 +36,7 @@ from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
 from unstep.steps.executor import Caller, Executor, open_executor
 from unstep.steps.hooks import TurnEndHook
+from unstep.system.identity import read_identity
 from unstep.system.tasks import Background, closing
 from unstep.tools.attachments import attach
 from unstep.tools.base import Tool
@@ -154,8 +155,14 @@ class Session:
     async def _describe_environment(self) -> str:
         self.conversation.system.sandboxed = await asyncio.to_thread(lambda: self._gate.sandbox.enforces)
         earlier = self.log.timeline.configured
-        in_place = earlier and f"{self.project.root}\n" in earlier.situation  # the project may have moved since
-        return earlier.situation if earlier and in_place else await environment_prompt(self.project.root)
+        # The first release named the project's path there, and the project may have moved since.
+        identity = read_identity(self.project.folder)
+        stale = earlier and identity and any(path in earlier.situation for path in identity.earlier)
+        return (
+            earlier.situation
+            if earlier and earlier.situation and not stale
+            else await environment_prompt(self.project.root)
+        )
 
     @property
     def todos(self) -> tuple[events.Todo, ...]:

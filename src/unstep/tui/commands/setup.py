@@ -124,4 +124,4 @@ async def mcp(repl: Repl, given: Namespace) -> None:
 async def doctor(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Checking"
     for check in await diagnose(repl.session.executor, repl.session.model, live=given.live):
-        repl.terminal.print(_check_lines(check.ok, check.topic, check.text, repl.terminal.width))
+        repl.terminal.print(_check_lines(check.ok and not check.warning, check.topic, check.text, repl.terminal.width))
