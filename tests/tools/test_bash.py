@@ -258,6 +258,8 @@ async def test_workdir_holds_for_one_command(terminal):
     assert terminal.workspace.cwd == terminal.root
     with pytest.raises(ToolError, match="Did you mean sub"):
         await terminal.bash("touch made", workdir="subb")
+    with pytest.raises(ToolError, match="leave workdir out"):
+        await terminal.bash("touch made", workdir="main")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from unstep.core.text import listed, one_line
 from unstep.tools.workspace import Workspace
 
 _MAX_LINKS = 40
+_LOOK_FOR_IT = "Find the file with glob, or its text with grep."
 _SPECIAL = {stat.S_IFDIR: "a folder", stat.S_IFIFO: "a named pipe", stat.S_IFSOCK: "a socket"}
 
 
@@ -85,7 +86,7 @@ def regular_size(location: Location) -> int | None:
     return status.st_size
 
 
-def missing(workspace: Workspace, location: Location) -> ToolError:
+def missing(workspace: Workspace, location: Location, otherwise: str = _LOOK_FOR_IT) -> ToolError:
     """Names what is most like the first part of the path that does not exist."""
     absent = location.path
     while absent != absent.parent and not os.path.exists(workspace.on_disk(absent.parent)):
@@ -102,7 +103,7 @@ def missing(workspace: Workspace, location: Location) -> ToolError:
     found = [shown(workspace, path) for path in near if os.path.exists(workspace.on_disk(path))]
     found = found or own_files_like(workspace, location.path)
     start = "" if workspace.cwd == workspace.root else f"Paths start from {one_line(str(workspace.cwd))}. "
-    hint = f"Did you mean {listed(found)}?" if found else f"{start}Find the file with glob, or its text with grep."
+    hint = f"Did you mean {listed(found)}?" if found else f"{start}{otherwise}"
     return ToolError(f"{location.name} does not exist.", hint=hint)
 
 

@@ -54,7 +54,7 @@ class Bash(Tool):
             raise ToolError(f"{moved} The command was not run.", hint="Send it again if it suits that folder.")
         runs = self.effect(workspace)
         if self.workdir and not os.path.isdir(workspace.on_disk(runs.cwd)):
-            hint = missing(workspace, locate(workspace, self.workdir)).hint
+            hint = missing(workspace, locate(workspace, self.workdir), "Name another, or leave workdir out.").hint
             raise ToolError(f"The workdir {one_line(self.workdir)} is not a folder, so nothing was run.", hint=hint)
         launch = step.confine(shell_launch(workspace.for_commands(runs.cwd), workspace.env, background=self.background))
         if self.background:
