@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import tomlkit
+
 from benchmarks.lab import Home
 
 CHECK_SECONDS = 30
@@ -78,7 +80,9 @@ def _run(
 def attempt(task: Task, folder: Path, agent: Sequence[str], settings: str, seconds: float) -> Result:
     """Leaves the project, and the agent's events as `events.jsonl`, in `folder`."""
     folder.mkdir(parents=True)
-    home, project = Home(folder, settings), folder / "project"
+    document = tomlkit.parse(settings)
+    document.setdefault("permissions", {}).setdefault("deny", []).append("fetch(*)")  # no task needs the web
+    home, project = Home(folder, tomlkit.dumps(document)), folder / "project"
     task.lay_out(project, home)
     # Keys and proxies come from the caller. Their address, instructions, skills and sessions stay out of it.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}

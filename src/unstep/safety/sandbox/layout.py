@@ -30,7 +30,9 @@ def inside(path: str, folder: str) -> bool:
 
 
 def can_write(layout: Layout, path: str) -> bool:
-    return next((writable for place, writable in reversed(layout.items()) if inside(path, place)), False)
+    while path and path not in layout:
+        path = path.rpartition("/")[0]
+    return layout.get(path or "/", False)
 
 
 def pinned(layout: Layout) -> list[str]:
@@ -78,7 +80,7 @@ def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True,
         rules |= {os.path.join(folder, ".git/lfs" if folder == root else "lfs"): True for folder in project}
     if stage:
         rules[stage] = policy.write_project
-    return _simplified({path: rule for path, rule in rules.items() if not existing or os.path.exists(path)})
+    return _simplified(tuple(rule for rule in rules.items() if not existing or os.access(rule[0], os.F_OK)))
 
 
 @functools.lru_cache(maxsize=4)
@@ -102,12 +104,13 @@ def _not_inside(rules: Layout, folders: Iterable[str]) -> Layout:
     return {path: writable for path, writable in rules.items() if not f"{path}/".startswith(prefixes)}
 
 
-def _simplified(rules: Layout) -> Layout:
+@functools.lru_cache(maxsize=4)
+def _simplified(rules: tuple[tuple[str, bool], ...]) -> Layout:
     """Parents first, without the entries that change nothing."""
     layout: Layout = {}
-    for path in sorted(rules, key=len):
-        if path == "/" or can_write(layout, path) != rules[path]:
-            layout[path] = rules[path]
+    for path, writable in sorted(rules, key=lambda rule: len(rule[0])):
+        if path == "/" or can_write(layout, path) != writable:
+            layout[path] = writable
     return layout
 
 

@@ -19,7 +19,7 @@ from unstep.safety.sandbox.base import Sandbox
 from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, project_folders
 from unstep.safety.sandbox.linux.guard import Guard
-from unstep.safety.sandbox.linux.listener import Listener
+from unstep.safety.sandbox.linux.listener import Listener, filter_code
 from unstep.safety.sandbox.linux.sockets import listeners, sockets_of
 from unstep.safety.sandbox.policy import Policy
 from unstep.system.processes import descendants
@@ -95,6 +95,7 @@ class LinuxSandbox(Sandbox):
         if policy.stage and self.mounts_stage:
             layout = {**layout, roots[0]: policy.write_project}
         listener = Listener(
+            filter_code(starts=bool(launchers), connections=not policy.approved),
             policy.record,
             roots,
             layout=sorted(layout.items(), key=lambda item: -len(item[0])),

@@ -17,6 +17,7 @@ import struct
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from unstep.safety.sandbox.linux import kernel, seccomp, writes
@@ -32,6 +33,7 @@ _NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
 _CONNECTING = ("connect", "sendto", "sendmsg", "sendmmsg")
 _LONGEST_ADDRESS = 128
 _PAGE = 4096
+_NAME_CACHE = b"/var/run/nscd/socket\0"  # nearly every program tries it, so it is not worth asking the agent
 _MOST_TOLD = 20
 # Programs write these in passing, and carry on if they cannot.
 _is_minor = re.compile(
@@ -72,9 +74,15 @@ def is_pending(notifications: int, call: int) -> bool:
     return False
 
 
+@cache
+def filter_code(*, starts: bool, connections: bool) -> bytes:
+    return seccomp.program([*["execve"] * starts, *writes.CALLS, *(_CONNECTING if connections else ())])
+
+
 class Listener(NamedTuple):
     """The `Monitor` of one command."""
 
+    code: bytes  # from `filter_code`
     record: WriteRecord | None = None
     roots: Sequence[str] = ()  # where writes matter
     layout: Sequence[tuple[str, bool]] = ()  # where it can write, the deepest place first; none if that is anywhere
@@ -85,12 +93,10 @@ class Listener(NamedTuple):
     job: bool = False
 
     def install(self, supervisor: int) -> None:
-        calls = ["execve"] * bool(self.launchers)
-        calls += [*(writes.CALLS if self.record or self.layout else ()), *(_CONNECTING if self.guarded else ())]
         try:
             if self.confined:
                 kernel.forgo_privileges()
-            notifications = seccomp.install(seccomp.program(calls))
+            notifications = seccomp.install(self.code)
         except OSError:
             if self.guarded:
                 raise
@@ -186,7 +192,7 @@ class _Server:
             address = self._destination(name, pid, descriptor, arguments)
         except (OSError, struct.error):  # the process keeps its memory to itself
             address = b"" if name == "connect" else None
-        if address is None:
+        if address is None or (address[2:].startswith(_NAME_CACHE) and name == "connect"):
             answer(self._notifications, call)
             return
         attempt = Attempt(call, pid, os.getpid(), descriptor, address, name != "connect", self._lookups.names)
