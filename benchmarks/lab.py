@@ -60,12 +60,12 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def in_turn(rounds: int, ways: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+def in_turn(rounds: int, ways: Mapping[str, Callable[[], float]], enough: float = ENOUGH_SECONDS) -> dict[str, float]:
     """The median of each way. They take turns, so that load on the machine falls on all alike."""
     taken: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
-            if sum(taken[name]) < ENOUGH_SECONDS:
+            if sum(taken[name]) < enough:
                 taken[name].append(way())
     return {name: statistics.median(seconds) for name, seconds in taken.items()}
 

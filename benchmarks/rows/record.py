@@ -1,8 +1,9 @@
 """What the record of a command's writes costs."""
 
 import asyncio
+import os
+import re
 import shutil
-import subprocess
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -45,8 +46,8 @@ def record(trees: Trees) -> None:
     shutil.copytree(REPOSITORY / "tests", root / "tests", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(REPOSITORY / "pyproject.toml", root)
     (root / "package.json").write_text("{}")
-    fetch = ["npm", "install", "--silent", "--no-audit", "--cache", str(home.path / ".npm"), *PACKAGES.split()]
-    require(subprocess.run(fetch, cwd=root).returncode == 0, "npm could not download the packages")
+    network = {name: value for name, value in os.environ.items() if re.search("CERT|_proxy$", name, re.IGNORECASE)}
+    home.run(root, "npm", "install", "--silent", "--no-audit", *PACKAGES.split(), **network)
 
     def once(sandbox: Sandbox, command: str, made: str, noted: WriteRecord | None) -> float:
         for folder in list(root.rglob(made)):
@@ -60,5 +61,5 @@ def record(trees: Trees) -> None:
             sandbox = stack.enter_context(closing(open_sandbox(SandboxSettings(backend=backend))))
             for name, work in WORK.items():
                 records = {"without": None, "with": WriteRecord(str(home.path / "record"))}
-                taken = in_turn(5, {way: partial(once, sandbox, *work, noted) for way, noted in records.items()})
+                taken = in_turn(5, {way: partial(once, sandbox, *work, noted) for way, noted in records.items()}, 30)
                 row(name, sandbox.name, *map(duration, taken.values()), ratio(taken["with"], taken["without"]))

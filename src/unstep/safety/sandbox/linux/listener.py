@@ -33,6 +33,8 @@ _NAMES = {number: name for name, number in seccomp.NUMBERS.items()}
 _CONNECTING = ("connect", "sendto", "sendmsg", "sendmmsg")
 _LONGEST_ADDRESS = 128
 _PAGE = 4096
+_read_memory = ctypes.CDLL(None).process_vm_readv
+_read_memory.argtypes = (ctypes.c_int, *(ctypes.c_char_p, ctypes.c_ulong) * 2, ctypes.c_ulong)
 _NAME_CACHE = b"/var/run/nscd/socket\0"  # nearly every program tries it, so it is not worth asking the agent
 _MOST_TOLD = 20
 # Programs write these in passing, and carry on if they cannot.
@@ -126,6 +128,7 @@ class _Server:
         self._granted = tuple(os.fsencode(folder) + b"/" for folder in listener.granted)
         self._told: set[bytes] = set()
         self._buffer = ctypes.create_string_buffer(2 * _PAGE)
+        self._here = struct.pack("PN", ctypes.addressof(self._buffer), len(self._buffer))
         self._starts_left = listener.launchers and listener.launchers + 1
         self._notes: writes.WriteNotes | None = None
         try:
@@ -218,9 +221,10 @@ class _Server:
     def _read(self, pid: int, address: int, most: int) -> bytes:
         """In two pieces, since what is wanted may end with its page, and the next one may not be there."""
         first = min(most, _PAGE - address % _PAGE)
-        here = struct.pack("PN", ctypes.addressof(self._buffer), most)
         there = struct.pack("PNPN", address, first, address + first, most - first)
-        return self._buffer[: kernel.call("process_vm_readv", pid, here, 1, there, 2, 0)]  # type: ignore[return-value]
+        if (size := _read_memory(pid, self._here, 1, there, 2, 0)) < 0:
+            raise OSError("its memory cannot be read")
+        return ctypes.string_at(self._buffer, size)
 
 
 def _creates(call: str, arguments: Sequence[int]) -> bool:

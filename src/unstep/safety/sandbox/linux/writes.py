@@ -137,6 +137,9 @@ def _resolve(process: bytes, current: bytes, path: bytes, follows: bool) -> list
     root, pending = process + b"/root", path.split(b"/")[::-1]
     found: list[tuple[bytes, os.stat_result | None]] = []
     info = None
+    parent = (current + b"/" + path.lstrip(b"/")).rpartition(b"/")[0]
+    if len(pending) > 2 and _is_real_folder(root, parent):  # as nearly all are, which spares a look at each name
+        current, pending = parent, pending[:1]
     for _ in range(_MOST_LINKS):
         while pending:
             name, info = pending.pop(), None
@@ -156,6 +159,17 @@ def _resolve(process: bytes, current: bytes, path: bytes, follows: bool) -> list
         current = b"" if target.startswith(b"/") else current.rpartition(b"/")[0]
         pending += target.split(b"/")[::-1]
     return []  # a loop, so the call fails
+
+
+def _is_real_folder(root: bytes, path: bytes) -> bool:
+    try:
+        descriptor = os.open(root + path, os.O_PATH | os.O_DIRECTORY)
+    except OSError:
+        return False
+    try:
+        return os.readlink(b"/proc/self/fd/%d" % descriptor) == path
+    finally:
+        os.close(descriptor)
 
 
 def _lstat(path: bytes) -> os.stat_result | None:
