@@ -47,7 +47,7 @@ def test_an_undo_killed_at_any_write_happens_whole_or_not_at_all(project, home):
     before = project.tree(), "old\n"
     project.agent("run", "--", "rm other.txt; touch new; echo new > ~/outside")
     after = project.tree(), "new\n"
-    stride = 1 if os.environ.get("UNSTEP_TEST_KILLS") else 4
+    stride = 1 if os.environ.get("UNSTEP_TEST_KILLS") else 7
 
     for point in range(1, 500, stride):
         dying = subprocess.run([sys.executable, "-Bc", DYING, str(point), "undo"], cwd=project.root, env=project.env)

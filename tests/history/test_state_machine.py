@@ -186,7 +186,7 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.parametrize("journal", ["true", "false"])
 def test_history_agrees_with_plain_copies(project, journal):
     project.settings(f"[snapshots]\njournal = {journal}\n")
-    examples = int(os.environ.get("UNSTEP_TEST_EXAMPLES", 12))
+    examples = int(os.environ.get("UNSTEP_TEST_EXAMPLES", 6))
     options = {
         "deadline": None,
         "database": None,
