@@ -18,7 +18,7 @@ from unstep.history.snapshotter import Snapshotter
 from unstep.sessions.entries import ChangedPaths, Place, PromptEntry, Span, StepEndEntry, StepStartEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, last_heartbeat, unfinished_sessions
-from unstep.sessions.timeline import StepRecord
+from unstep.sessions.timeline import StepRecord, joined_by_place
 from unstep.system.tasks import Background, uninterrupted
 from unstep.system.write_record import WriteRecord, Writes
 
@@ -154,7 +154,7 @@ class Recorder:
         share = Credit((), Changes(), ())
         try:
             writes = record.read() if step.writes and step.began else None
-            idle = writes and not any(writes[:3]) and outcome == "ok" and not step.starts_job
+            idle = writes and writes.is_empty and outcome == "ok" and not step.starts_job
             idle = idle and all(span.place.kind != "outside" for span in step.began)  # those are not on record
             self.reserve.release_if_needed()
             places = [span.place for span in step.began] if step.writes and not idle else []
@@ -167,7 +167,7 @@ class Recorder:
             if whole := [span for span in whole if span.after != span.before]:
                 share = await asyncio.to_thread(self._credit, step, whole, writes, died)
             if share.spans and died is None:
-                self._claims.add(_joined(share.spans) if writes else whole, step.time, exact=bool(writes))
+                self._claims.add(joined_by_place(share.spans) if writes else whole, step.time, exact=bool(writes))
             if followed := bool(writes and step.starts_job and died is None):
                 self.jobs.follow(number, tuple(span for span in ended if span.place.kind != "outside"))
         except SnapshotError as error:
@@ -200,9 +200,3 @@ class Recorder:
         for index, end in enumerate(end for end in ends([*share.spans, *([] if writes else whole)]) if end not in held):
             self._project.store.pin(self._log.id, f"{pin_name(step.number, index)}-after", end)
         return share
-
-
-def _joined(spans: Sequence[Span]) -> list[Span]:
-    """One for each place."""
-    first = {span.place: span.before for span in reversed(spans)}
-    return list({span.place: span.model_copy(update={"before": first[span.place]}) for span in spans}.values())

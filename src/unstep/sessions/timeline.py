@@ -94,10 +94,7 @@ class StepRecord:
     @property
     def whole_spans(self) -> list[entries.Span]:
         """One span for each place. A step has more where another session's step ran in the middle of it."""
-        whole: dict[entries.Place, entries.Span] = {}
-        for span in self.spans:
-            whole[span.place] = whole.get(span.place, span).model_copy(update={"after": span.after})
-        return list(whole.values())
+        return joined_by_place(self.spans)
 
     @property
     def is_apply(self) -> bool:
@@ -114,6 +111,14 @@ def _lost_start(end: entries.StepEndEntry, turn: int) -> entries.StepStartEntry:
     spans = tuple(span.model_copy(update={"after": span.before}) for span in end.spans)
     facts = {"id": end.id, "time": end.time, "step": end.step, "turn": turn, "spans": spans, "writes": True}
     return entries.StepStartEntry.model_validate(facts | {"tool": "unknown", "title": "command"})
+
+
+def joined_by_place(spans: Iterable[entries.Span]) -> list[entries.Span]:
+    """For each place, from the start of its first span to the end of its last."""
+    whole: dict[entries.Place, entries.Span] = {}
+    for span in spans:
+        whole[span.place] = whole.get(span.place, span).model_copy(update={"after": span.after})
+    return list(whole.values())
 
 
 def net_outline(steps: Iterable[StepRecord]) -> Outline:

@@ -121,9 +121,13 @@ class Gate:
     async def assess(self, proposal: Proposal, uncovered: tuple[str, ...], *, own: bool) -> Permit:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
         project, workspace = self._project, proposal.workspace
-        scope = scope_for(project, workspace.env)
-        scope = replace(scope, is_confined=lambda: self.sandbox.enforces)
-        scope = replace(scope, uncovered=uncovered, named_hosts=self._named_hosts, stage=workspace.stage)
+        scope = replace(
+            scope_for(project, workspace.env),
+            uncovered=uncovered,
+            named_hosts=self._named_hosts,
+            stage=workspace.stage,
+            is_confined=lambda: self.sandbox.enforces,
+        )
         if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
             processes = _command_lines(self.sandbox.own_processes())
             scope = replace(scope, own_ports=self.sandbox.own_ports(), own_processes=processes)

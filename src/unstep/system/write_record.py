@@ -40,6 +40,10 @@ class Writes(NamedTuple):
     supervisor: int = 0  # the ancestor of a job's processes
     resume_at: int = 0  # the offset of the first period that was not over when it was read
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.paths or self.trees or self.inodes)
+
     def with_files(self, files: Iterable[str]) -> "Writes":
         return self._replace(paths=self.paths | {*map(folded, files)})
 
