@@ -35,9 +35,47 @@ def test_a_step_that_filled_the_disk_is_undone(project, with_store, filled):
     assert on_small_disk(project, script, with_store=with_store) == "?? a.bin\n"
 
 
-def test_what_the_full_store_has_no_room_for_stays_and_all_else_is_undone(project):
-    script = "agent run -- 'rm a.bin; cat /dev/urandom > out' || true; agent undo || test $? = 3; ls out"
-    assert "no room to store" in on_small_disk(project, script, with_store=True)
+@pytest.mark.parametrize("filled", ["out", "list.txt"])
+def test_output_that_the_full_store_has_no_room_for_is_deleted_on_request(project, filled):
+    script = f"""agent run -- 'rm a.bin; cat /dev/urandom > {filled}' >&2 || true
+        agent undo 2>&1 || test $? = 3; test $(stat -c %s {filled}) -gt 4000000
+        agent undo 1 --delete-uncovered; git status --short"""
+    said = on_small_disk(project, script, with_store=True)
+    assert "`undo 1` with --delete-uncovered" in said and f"deleted for good: {filled}" in said
+    assert said.endswith(".\n?? a.bin\n")
+
+
+def test_a_restore_that_does_not_fit_beside_the_steps_output_names_the_way_on(project):
+    script = """head -c 4500000 /dev/urandom > b.bin; cp b.bin ~
+        agent run -- 'rm b.bin; cat /dev/urandom > out' >&2 || true; agent undo 2>&1 || test $? = 1
+        agent undo --delete-uncovered >&2; cmp b.bin ~/b.bin; test ! -e out"""
+    assert "Add --delete-uncovered to make room" in on_small_disk(project, script, with_store=True)
+
+
+BIG = "head -c 300000 /dev/urandom"
+
+
+@pytest.mark.parametrize(
+    ("before", "steps", "since", "deleted"),
+    [
+        ("true", [f"{BIG} > out", f"{BIG} >> out"], "true", True),
+        ("true", [f"{BIG} > out"], "echo mine >> out", False),
+        ("true", [f"{BIG} > out", "!echo mine >> out", f"{BIG} >> out"], "true", False),
+        (f"{BIG} > out", [f"{BIG} >> out"], "true", False),
+        (f"{BIG} > data", ["mv data out"], "true", False),
+    ],
+)
+def test_only_what_the_steps_alone_wrote_is_ever_deleted_for_good(project, before, steps, since, deleted):
+    project.settings("[snapshots]\nmax_file_mb = 0.1")
+    project.sh(before)
+    script = [step[1:] if step[0] == "!" else f"agent run -- '{step}'" for step in steps]
+    project.sh("; ".join([*script, since]))
+
+    project.sh("agent rewind 1 --code --force --delete-uncovered --dry-run || true")
+    assert project.exists("out")
+    project.sh("agent rewind 1 --code --force --delete-uncovered || test $? = 3")
+
+    assert project.exists("out") != deleted
 
 
 def test_a_step_that_used_up_the_inodes_is_undone(project):

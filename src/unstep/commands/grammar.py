@@ -122,11 +122,12 @@ _RESTORING: Arguments = (
     ),
     flag("--dry-run", "say what would change, and change nothing"),
 )
+_DELETING = flag("--delete-uncovered", "delete for good what the steps wrote that is too large to keep for redo")
 
 UNDO = Grammar(
     "undo",
     "Take back the last step, or one that you name",
-    [optional("step", "default: the newest that changed something", type=number), _PATHS, *_RESTORING],
+    [optional("step", "default: the newest that changed something", type=number), _PATHS, *_RESTORING, _DELETING],
 )
 REDO = Grammar("redo", "Take back the last undo or rewind", _RESTORING)
 REWIND = Grammar(
@@ -138,6 +139,7 @@ REWIND = Grammar(
         flag("--exact", "revert changes made outside the agent too"),
         Argument("--note", metavar="TEXT", default="", help="tell the model this, such as what went wrong"),
         *_RESTORING,
+        _DELETING,
     ],
 )
 LOG = Grammar("log", "List the steps", [flag("--all", "in the REPL, older steps too")])

@@ -16,6 +16,7 @@ from unstep.core.text import one_line, size
 from unstep.history.blame import BlamedLine, blame_file
 from unstep.history.history import History
 from unstep.history.marks import add_mark, find_mark, read_at, rewind_to
+from unstep.history.undo.requests import Requests
 from unstep.sessions.entries import NoteEntry
 from unstep.sessions.timeline import StepRecord
 from unstep.system.decoding import decode, is_binary
@@ -29,7 +30,9 @@ NOTHING_STAGED = "Nothing is staged."
 
 async def undo(history: History, folder: Path, given: Namespace) -> RestoreReport:
     paths = project_paths(history, folder, given.paths)
-    return await history.undo(given.step, paths, given.on_conflict, given.dry_run)
+    return await history.undo(
+        given.step, paths, given.on_conflict, given.dry_run, delete_uncovered=given.delete_uncovered
+    )
 
 
 async def redo(history: History, folder: Path, given: Namespace) -> RestoreReport:
@@ -44,10 +47,10 @@ async def rewind(history: History, folder: Path, given: Namespace) -> RestoreRep
     code, conversation = not given.conversation, not given.code
     if isinstance(given.turn, str):
         build = partial(rewind_to, history, find_mark(history, given.turn), code, conversation, given.exact)
-        report = await history.restore(build, given.on_conflict, given.dry_run)
     else:
         entry_id = history.turn_entry(given.turn)
-        report = await history.rewind(entry_id, code, conversation, given.exact, given.on_conflict, given.dry_run)
+        build = partial(Requests.rewind, entry_id=entry_id, code=code, conversation=conversation, exact=given.exact)
+    report = await history.restore(build, given.on_conflict, given.dry_run, delete_uncovered=given.delete_uncovered)
     return carrying(history, report, given.note)
 
 

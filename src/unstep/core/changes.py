@@ -105,6 +105,8 @@ class RestoreReport(Frozen):
     skipped: tuple[str, ...] = ()  # conflicts that the user chose to leave as they are
     missed: tuple[str, ...] = ()  # could not be written, or changed during the restore
     uncovered: tuple[str, ...] = ()  # could not be brought back
+    leftovers: tuple[str, ...] = ()  # of those, the steps' own output, which the user can have deleted
+    deleted_for_good: tuple[str, ...] = ()  # leftovers that they did have deleted
     irreversible: tuple[str, ...] = ()  # effects that stay done
     warnings: tuple[str, ...] = ()
     in_use: tuple[str, ...] = ()  # for conflicts that a process has open: the path, and which process

@@ -68,6 +68,7 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
         said = ["no file changed" if report.applied else "no file would change"]
     for tree in whole.generated:
         groups[labels[tree.verb]].append(tree)
+    lost = [path for path in report.uncovered if path not in report.leftovers]
     details: list[tuple[str, Sequence[str], bool]] = [
         *((label, [item.name for item in items], any(i.notable for i in items)) for label, items in groups.items()),
         ("git", whole.git, False),
@@ -76,11 +77,16 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
         ("kept, as changed meanwhile by someone else", report.meanwhile, False),
         ("left as they are", report.skipped, True),
         ("could not be written, or changed meanwhile", report.missed, True),
-        ("not covered by snapshots, so not brought back", report.uncovered, True),
+        ("not covered by snapshots, so not brought back", lost, True),
+        ("too large to keep for redo, so left in place", report.leftovers, True),
+        ("deleted for good", report.deleted_for_good, True),
     ]
     notes = [_unrecorded(report.unrecorded)] if report.unrecorded else []
     if report.applied and report.kind == "undo" and report.steps and (report.skipped or report.missed):
         notes.append(f"`undo {report.steps[0]}` tries those paths again.")
+    if report.leftovers:
+        again = f"`undo {report.steps[0]}`" if report.kind == "undo" and report.steps else "The same rewind"
+        notes.append(f"{again} with --delete-uncovered deletes that output for good, and does the rest.")
     return [
         ReportLine(f"{headline}{': ' * bool(said)}{', '.join(said)}.", report.held_back),
         *(ReportLine(f"  {label}: {listed(items, most)}", warns) for label, items, warns in details if items),

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from unstep.core.changes import Diff, FileDiff, RestoreKind, RestoreReport
@@ -28,7 +29,7 @@ from unstep.sessions.entries import PromptEntry, RestoreEntry, Span
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
 from unstep.sessions.timeline import StepRecord
-from unstep.snapshots.errors import DamagedStore
+from unstep.snapshots.errors import DamagedStore, DiskFull
 from unstep.system.tasks import closing
 
 PREVIEWED_FILES = 200
@@ -102,13 +103,14 @@ class History:
         dry_run: bool = False,
         *,
         tell_model: bool = True,
+        delete_uncovered: bool = False,
     ) -> RestoreReport:
         async with self.recovery.settled() as finished:
             if finished and finished.kind == "undo" and step in (None, *finished.reversals):
                 return _done_by_recovery(finished)
             restore = self._requests.undo(step, paths)
             restore.note = None if tell_model else ""
-            return await self._carry_out(restore, on_conflict, dry_run)
+            return await self._carry_out(restore, on_conflict, dry_run, delete_uncovered)
 
     async def redo(self, on_conflict: OnConflict = "stop", dry_run: bool = False) -> RestoreReport:
         async with self.recovery.settled() as finished:
@@ -126,18 +128,19 @@ class History:
         dry_run: bool = False,
     ) -> RestoreReport:
         """Go back to how things were just before that entry."""
-        async with self.recovery.settled():
-            restore = self._requests.rewind(entry_id, code=code, conversation=conversation, exact=exact)
-            return await self._carry_out(restore, on_conflict, dry_run)
+        build = partial(Requests.rewind, entry_id=entry_id, code=code, conversation=conversation, exact=exact)
+        return await self.restore(build, on_conflict, dry_run)
 
     async def take_back_turn(self, prompt: PromptEntry) -> RestoreReport:
         """So that it can be tried again."""
         async with self.recovery.settled():
             return await self._carry_out(self._requests.retry(prompt), "stop", dry_run=False)
 
-    async def restore(self, build: Build, on_conflict: OnConflict = "stop", dry_run: bool = False) -> RestoreReport:
+    async def restore(
+        self, build: Build, on_conflict: OnConflict = "stop", dry_run: bool = False, *, delete_uncovered: bool = False
+    ) -> RestoreReport:
         async with self.recovery.settled():
-            return await self._carry_out(build(self._requests), on_conflict, dry_run)
+            return await self._carry_out(build(self._requests), on_conflict, dry_run, delete_uncovered)
 
     async def preview(self, build: Build) -> Preview:
         async with self.lock.local:
@@ -151,9 +154,10 @@ class History:
         warnings = [*(self._still_writing() if restore.moves else ()), *restore.warnings]
         taken = [self.step(n) for n, state in restore.reversals.items() if state.whole or state.paths]
         taken = taken if restore.kind in ("undo", "rewind") and not restore.exact else []
+        telling = report.changes or report.skipped or report.held_back or report.deleted_for_good
         if restore.moves and all(move.place == STAGE for move in restore.moves):
             warnings.append("only the staged copy is affected; review shows what now waits to be applied")
-        elif restore.moves and not (report.changes or report.skipped or report.held_back or restore.local_only):
+        elif restore.moves and not (telling or restore.local_only):
             warnings.append("no file had to change")
         again = [str(n) for n, state in restore.reversals.items() if not state.whole and self.step(n).undone]
         if again and restore.command == "rewind":
@@ -177,22 +181,32 @@ class History:
         }
         return report.model_copy(update=known)
 
-    async def _carry_out(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
+    async def _carry_out(
+        self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool, delete_uncovered: bool = False
+    ) -> RestoreReport:
         moves_conversation = restore.head is not None and not dry_run
         with turn_lock(self.project.sessions_folder, self.log.id) if moves_conversation else nullcontext():
             on_conflict = "force" if restore.exact else on_conflict
             try:
-                return await self._restore(restore, on_conflict, dry_run)
+                return await self._restore(restore, on_conflict, dry_run, delete_uncovered)
             except DamagedStore:
                 self.warn(f"The undo store was damaged. {await self.repair()}")
-                return await self._restore(restore, on_conflict, dry_run)
+                return await self._restore(restore, on_conflict, dry_run, delete_uncovered)
 
     async def repair(self) -> Repaired:
         return await repair(self.project, self.snapshotter)
 
-    async def _restore(self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool) -> RestoreReport:
+    async def _restore(
+        self, restore: RestoreRequest, on_conflict: OnConflict, dry_run: bool, delete_uncovered: bool
+    ) -> RestoreReport:
         plan = await self._restorer.plan(restore.moves, on_conflict)
-        report = self._annotated(plan.report(restore.kind, restore.subject), restore)
+        # An exact rewind takes the user's own files for a step's, and a redo has no step's output to remove.
+        leftovers = plan.leftovers if restore.command in ("undo", "rewind") and not restore.exact else ()
+        left = {"leftovers": leftovers}
+        if leftovers and delete_uncovered and not (dry_run or plan.report().conflicts):
+            await self._restorer.delete_leftovers(plan)
+            plan, left = await self._restorer.plan(restore.moves, on_conflict), {"deleted_for_good": leftovers}
+        report = self._annotated(plan.report(restore.kind, restore.subject).model_copy(update=left), restore)
         report = plan.with_warning(report, way_back="undo" if restore.command == "redo" else "redo")
         if report.conflicts or dry_run:
             return report
@@ -211,7 +225,12 @@ class History:
             forced=bool(plan.overwritten),
             note=note,
         )
-        await self._restorer.apply(plan, entry)
+        try:
+            await self._restorer.apply(plan, entry)
+        except DiskFull as error:
+            if report.leftovers:
+                error.hint = f"Add --delete-uncovered to make room: it deletes {listed(report.leftovers)} for good."
+            raise
         await self.stage.rebase(applied_bases(map(self.step, restore.reversals)))
         return plan.as_applied(report)
 

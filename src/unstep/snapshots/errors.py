@@ -35,13 +35,16 @@ class NewerFormat(SnapshotError):
         super().__init__(f"{what} was written by a newer Unstep.", hint="Upgrade Unstep to use it.")
 
 
+class DiskFull(SnapshotError):
+    """There was no room for a write."""
+
+
 def explain(error: OSError, failure: str, state: str = "") -> SnapshotError:
     where = f" ({one_line(error.filename, 200)})" if isinstance(error.filename, str) else ""
-    full = error.errno in DISK_FULL
-    return SnapshotError(
-        f"{failure}: {error.strerror or error}{where}. {state}".strip(),
-        hint="Free some space (`agent gc` prunes the history), then try again." if full else "Fix that and try again.",
-    )
+    message = f"{failure}: {error.strerror or error}{where}. {state}".strip()
+    if error.errno in DISK_FULL:
+        return DiskFull(message, hint="Free some space (`agent gc` prunes the history), then try again.")
+    return SnapshotError(message, hint="Fix that and try again.")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What a restore would do, worked out in the store before anything is written."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,8 +8,8 @@ from unstep.core.changes import Changes, FileDiff
 from unstep.core.options import OnConflict
 from unstep.core.outline import folded
 from unstep.core.paths import PathSet
-from unstep.snapshots.capture.scope import NO_ROOM
 from unstep.snapshots.git.paths import shown
+from unstep.snapshots.restore.leftovers import leftovers
 from unstep.snapshots.restore.merge import Merge
 from unstep.snapshots.restore.terms import Terms
 from unstep.snapshots.store import SnapshotId, Store
@@ -37,17 +37,12 @@ class Plan:
     conflicts: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # applying adds any path that changed under its hands, or could not be written
     uncovered: tuple[str, ...] = ()
+    leftovers: tuple[str, ...] = ()  # of those, the ones that only the steps wrote
     forced: bool = False
 
     @cached_property
     def changes(self) -> Changes:
         return self.store.changes(self.current, self.result, restoring=True)
-
-    @property
-    def lacks_room(self) -> bool:
-        """Whether some of its uncovered paths are so only because the store's disk is full."""
-        gaps = self.store.uncovered(self.current) if self.uncovered else ()
-        return not {gap.path for gap in gaps if gap.reason == NO_ROOM}.isdisjoint(self.uncovered)
 
     def diffs(self) -> Iterator[FileDiff]:
         return folded(self.changes, lambda skip: self.store.diffs(self.current, self.result, skip=skip))
@@ -74,6 +69,8 @@ def make_plan(
             merged += merge.merged
             conflicts += merge.conflicts
             uncovered += merge.uncovered
+        roots = [(store.load(move.source).root, store.load(move.target).root) for move in moves if uncovered]
+        idle = (path for path in leftovers(store.trees, store.load(current).root, roots, uncovered) if path not in busy)
         return Plan(
             store,
             current,
@@ -82,9 +79,10 @@ def make_plan(
             conflicts=_listed(conflicts) if on_conflict == "stop" else (),
             skipped=_listed(conflicts) if on_conflict == "skip" else (),
             uncovered=_listed(uncovered),
+            leftovers=_listed(idle),
             forced=on_conflict == "force",
         )
 
 
-def _listed(paths: list[str]) -> tuple[str, ...]:
+def _listed(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(map(shown, paths))))

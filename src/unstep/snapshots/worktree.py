@@ -39,6 +39,12 @@ class Recovered:
     skipped: tuple[str, ...] = ()  # left as they are
 
 
+def _overtaken(paths: Sequence[str]) -> SnapshotError:
+    return SnapshotError(
+        f"{listed(paths)} changed while the restore was being prepared. {_UNTOUCHED}", hint="Try again."
+    )
+
+
 class Worktree:
     """Captures and restores one folder."""
 
@@ -139,6 +145,16 @@ class Worktree:
         known = {path: self._find(current, path) for path, gap in gaps.items() if alike(self._find(name, path), gap)}
         return self.store.save(snapshot._replace(root=self.store.trees.graft(snapshot.root, known)))
 
+    def delete_leftovers(self, plan: Plan) -> None:
+        """For good, since the store has no copy."""
+        with self._locked("Cannot delete what the step left"):
+            now = self._capture()
+            if late := [p for p in plan.leftovers if not alike(self._find(now, p), self._find(plan.current, p))]:
+                raise _overtaken(late)
+            with self._capturer.walker("") as walker:
+                for path in plan.leftovers:
+                    walker.remove_tree(path)
+
     def apply(self, plan: Plan, part: Part) -> SnapshotId:
         """`part` is the plan's, in a restore that has been declared."""
         if plan.conflicts:
@@ -154,10 +170,7 @@ class Worktree:
             elif now != plan.current:
                 again = make_plan(self.store, now, [Move(plan.current, plan.result)], "stop")
                 if overtaken := again.conflicts + again.merged + again.uncovered:
-                    raise SnapshotError(
-                        f"{listed(overtaken)} changed while the restore was being prepared. {_UNTOUCHED}",
-                        hint="Try again.",
-                    )
+                    raise _overtaken(overtaken)
                 result = again.result
             displaced: dict[str, bytes] = {}
             left = self._write(part, now, result, displaced if plan.forced else None)

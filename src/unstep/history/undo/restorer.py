@@ -57,10 +57,11 @@ class RestorePlan:
     overwritten: tuple[str, ...] = ()  # the conflicts that it is forced past
     in_use: tuple[str, ...] = ()
 
+    @property
+    def leftovers(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in part.names(part.plan.leftovers))
+
     def with_warning(self, report: RestoreReport, way_back: str) -> RestoreReport:
-        if any(part.plan.lacks_room for part in self.parts):
-            full = "the disk has no room to store some new files, and undo removes nothing that it cannot store"
-            report = report.model_copy(update={"warnings": (*report.warnings, f"{full}; delete them to free it")})
         if not self.overwritten:
             return report
         in_refs = any(".git/refs/" in path for path in self.overwritten)
@@ -163,6 +164,10 @@ class Restorer:
             span = Span(place=place, before=current, after=forced, only=plan.conflicts)
             clashes = tuple(islice(self._snapshotter.diffs(span), SHOWN_CONFLICTS))
         return PlacePlan(place, tuple(moves), plan, tuple(in_use), clashes)
+
+    async def delete_leftovers(self, plan: RestorePlan) -> None:
+        for part in (part for part in plan.parts if part.plan.leftovers):
+            await uninterrupted(asyncio.to_thread(self._snapshotter.worktree(part.place).delete_leftovers, part.plan))
 
     async def apply(self, plan: RestorePlan, entry: RestoreEntry | None = None) -> None:
         """Write the files, then log `entry` with what was written."""
