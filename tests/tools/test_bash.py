@@ -186,16 +186,32 @@ async def test_a_command_that_kills_its_group_or_its_supervisor_still_ends(termi
 async def test_a_dead_spawner_is_replaced(terminal):
     await terminal.bash("true")
     (spawner,) = [child for child in psutil.Process().children() if "shell.spawner" in " ".join(child.cmdline())]
-    spawner.send_signal(signal.SIGKILL)
-    await until(lambda: not alive(spawner.pid))
+    for process in (doomed := [*spawner.children(), spawner]):
+        process.send_signal(signal.SIGKILL)
+    await until(lambda: not any(alive(process.pid) for process in doomed))
     assert (await terminal.bash("echo again")).text == "again"
 
 
 async def test_commands_leak_no_descriptors(terminal):
     await terminal.bash("true")
     before = psutil.Process().num_fds()
-    await asyncio.gather(*(terminal.bash("echo hi") for _ in range(5)))
-    assert psutil.Process().num_fds() <= before
+    await asyncio.gather(*(terminal.bash("echo hi") for _ in range(10)))
+    assert psutil.Process().num_fds() <= before + 3  # the channels to the supervisors that are kept
+
+
+async def test_a_supervisor_takes_later_commands_and_passes_nothing_on_to_them(terminal):
+    seen = [(await terminal.bash("echo $PPID; ls /dev/fd/")).text.split() for _ in range(8)]
+    assert len({words[0] for words in seen}) < 8
+    assert all(words[1:] == seen[0][1:] for words in seen)
+
+
+@pytest.mark.parametrize("killed", ["supervisor", "leader"])
+async def test_a_waiting_process_that_was_killed_is_replaced(terminal, killed):
+    supervisor = psutil.Process(int((await terminal.bash("echo $PPID")).text))
+    await until(supervisor.children)
+    (victim := supervisor if killed == "supervisor" else supervisor.children()[0]).kill()
+    await until(lambda: not alive(victim.pid))
+    assert (await terminal.bash("echo again")).text == "again"
 
 
 async def test_a_command_longer_than_the_kernel_allows_in_an_argument_runs(terminal):

@@ -18,7 +18,7 @@ class Monitor(Protocol):
         """Runs in the new process, after `prepare`. If that works, it sends a descriptor for `serve` there."""
 
     def serve(self, notifications: int, channel: int) -> None:
-        """Runs in a thread of the supervisor."""
+        """Runs in a thread of the supervisor, until the command has no process left. It closes both."""
 
 
 class Waits:

@@ -19,8 +19,9 @@ assert sys.platform != "win32"
 
 from unstep.core.launch import Launch
 from unstep.system.processes import descendants
-from unstep.tools.shell.spawner import SpawnRequest
+from unstep.tools.shell.spawner import IDLE, SpawnRequest, hand_over
 
+KEPT_SUPERVISORS = 3
 CHUNK = 65536
 LARGEST_PIPE = 1 << 20
 SPAWNER = (
@@ -42,27 +43,50 @@ def nameless_file(content: bytes) -> IO[bytes]:
 
 
 class _Spawner:
-    """Started on first use and again if it dies. It ends when this process does."""
+    """Started on first use and again if it dies. It ends when this process does, and so do its supervisors."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._channel: socket.socket | None = None
+        self._supervisors: list[socket.socket] = []  # each ends once it is idle and its channel is closed
 
-    def send(self, descriptors: list[int]) -> None:
+    def send(self, descriptors: list[int], *, job: bool) -> None:
         with self._lock:
+            supervisor = self._to_idle_supervisor(descriptors) or self._to_new_supervisor(descriptors)
+            # A job is known by its supervisor's process id, so that has to end with it.
+            if job or len(self._supervisors) >= KEPT_SUPERVISORS:
+                supervisor.close()
+            else:
+                self._supervisors.append(supervisor)
+
+    def _to_idle_supervisor(self, descriptors: list[int]) -> socket.socket | None:
+        for channel in self._supervisors[::-1]:
+            try:
+                said = channel.recv(1, socket.MSG_DONTWAIT)
+            except BlockingIOError:  # it is busy
+                continue
+            except OSError:
+                said = b""
+            self._supervisors.remove(channel)
+            if said == IDLE:
+                with contextlib.suppress(OSError):
+                    hand_over(channel, descriptors)
+                    return channel
+            channel.close()
+        return None
+
+    def _to_new_supervisor(self, descriptors: list[int]) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with theirs:
             if self._channel is not None:
                 try:
-                    self._hand_over(self._channel, descriptors)
-                    return
+                    hand_over(self._channel, [theirs.fileno(), *descriptors])
+                    return ours
                 except OSError:
                     self._channel.close()
             self._channel = self._start()
-            self._hand_over(self._channel, descriptors)
-
-    def _hand_over(self, channel: socket.socket, descriptors: list[int]) -> None:
-        socket.send_fds(channel, [b"."], descriptors)
-        if sys.platform == "darwin":  # which can lose a descriptor that is closed while it is on its way
-            channel.recv(1)
+            hand_over(self._channel, [theirs.fileno(), *descriptors])
+        return ours
 
     def _start(self) -> socket.socket:
         import subprocess
@@ -115,7 +139,8 @@ class ProcessTree:
             self._output, output = _pipe(ours, theirs)
             request = theirs.enter_context(nameless_file(_pickled(launch)))
             monitors = [theirs.enter_context(launch.channel).fileno()] if launch.channel else []
-            _spawner.send([request.fileno(), orders, reports, stdin.fileno(), output, *launch.pass_fds, *monitors])
+            inherited = [stdin.fileno(), output, *launch.pass_fds, *monitors]
+            _spawner.send([request.fileno(), orders, reports, *inherited], job=launch.background)
             self._descriptors = ours.pop_all()
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._read_output, CHUNK)

@@ -1,8 +1,9 @@
 """A small process that starts commands on POSIX, and sees to it that nothing of them outlives its welcome.
 
 The agent is large and has threads, so it cannot fork and then run Python. The spawner can, in about a millisecond.
-Each command gets a supervisor, forked from the spawner. On Linux that adopts the command's orphans, so
+Each command has a supervisor to itself, forked from the spawner. On Linux that adopts the command's orphans, so
 neither `setsid` nor a double fork hides a process from it. It ends them all when told to, or when the agent dies.
+Once nothing of a command is left, its supervisor offers to take the next one, and forks for it ahead of time.
 
 Imports only the standard library.
 """
@@ -33,7 +34,11 @@ if sys.platform == "linux":
 PR_SET_CHILD_SUBREAPER = 36
 MOST_DESCRIPTORS = 32
 STRAGGLER_SECONDS = 0.2  # lets the `tee` of `> >(tee log)` finish
+MONITOR_SECONDS = 0.05  # before Linux 6.11, a monitor is not told that its processes have gone
 KILL_SECONDS = 5.0  # a process stuck in the kernel cannot be waited out
+
+
+IDLE = b"+"
 
 
 class SpawnRequest(NamedTuple):
@@ -49,28 +54,47 @@ class SpawnRequest(NamedTuple):
 
 
 def serve(channel: socket.socket) -> None:
-    """Start a command for each message, until the agent hangs up.
+    """Fork a supervisor for each message, until the agent hangs up.
 
-    A message carries descriptors: the pickled request, an order pipe, a report pipe, input, output, `pass_fds`,
-    then the monitor's channel.
+    A message carries descriptors: the supervisor's own channel, on which later commands come, and then a command. That
+    is the pickled request, an order pipe, a report pipe, input, output, `pass_fds`, and the monitor's channel.
     The one order is a number of seconds, the grace between SIGTERM and SIGKILL; a closed pipe means the same.
     Reports are lines: `pid COMMAND SUPERVISOR`, `error TEXT`, and last `exit STATUS STRAGGLERS`.
     """
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while received := socket.recv_fds(channel, 1, MOST_DESCRIPTORS)[1]:
-        if sys.platform == "darwin":
-            channel.send(b".")
-        pickled, orders, reports, *inherited = received
+    while received := _receive(channel):
+        own, pickled, _, reports, *_ = received
         try:
-            with open(pickled, "rb") as file:
-                request = pickle.load(file)
+            _unpickled(pickled)  # so that what it needs is imported once, and not by each supervisor
             if os.fork() == 0:
                 channel.close()
-                _supervise(request, orders, reports, inherited)
+                _supervise(socket.socket(fileno=own), received[1:])
         except Exception as error:
             _report(reports, f"error {error}")
-        for descriptor in received[1:]:
-            os.close(descriptor)
+        _close(*received)
+
+
+def hand_over(channel: socket.socket, descriptors: Sequence[int]) -> None:
+    socket.send_fds(channel, [b"."], descriptors)
+    if sys.platform == "darwin":  # which can lose a descriptor that is closed while it is on its way
+        channel.recv(1)
+
+
+def _receive(channel: socket.socket) -> list[int]:
+    received = socket.recv_fds(channel, 1, MOST_DESCRIPTORS)[1]
+    if sys.platform == "darwin" and received:
+        channel.send(b".")
+    return received
+
+
+def _unpickled(descriptor: int) -> SpawnRequest:
+    request: SpawnRequest = pickle.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+    return request
+
+
+def _close(*descriptors: int) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _report(reports: int, line: str) -> None:
@@ -78,40 +102,93 @@ def _report(reports: int, line: str) -> None:
         os.write(reports, line.replace("\n", " ").encode(errors="replace") + b"\n")
 
 
-def _supervise(request: SpawnRequest, orders: int, reports: int, inherited: list[int]) -> NoReturn:
+def _supervise(channel: socket.socket, command: list[int]) -> NoReturn:
     try:
         if sys.platform == "linux":
             _prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        inherited, monitors = inherited[: 2 + len(request.pass_fds)], inherited[2 + len(request.pass_fds) :]
-        ours, theirs = (end.detach() for end in socket.socketpair())
-        leader = os.fork()
-        if leader == 0:
-            for descriptor in (orders, ours, *monitors):
-                os.close(descriptor)
-            _become(request, reports, theirs, inherited)
-        _report(reports, f"pid {leader} {os.getpid()}")
-        for descriptor in (theirs, *inherited):
-            os.close(descriptor)
-        if request.monitor and (received := socket.recv_fds(socket.socket(fileno=ours), 1, 1)[1]):
-            threading.Thread(target=request.monitor.serve, args=(received[0], *monitors), daemon=True).start()
-        supervisor = Supervisor(leader)
-        stragglers = supervisor.see_out(orders, request.background)
-        _report(reports, f"exit {supervisor.status} {int(stragglers)}")
-    except Exception as error:
-        _report(reports, f"error {error}")
+        supervisor, leader = Supervisor(), None
+        while command and _run(command, supervisor, leader):
+            channel.send(IDLE)
+            leader = _fork_leader()
+            command = _receive(channel)
     finally:
         os._exit(0)
 
 
-def _become(request: SpawnRequest, reports: int, supervisor: int, inherited: list[int]) -> NoReturn:
+class _Leader(NamedTuple):
+    """A process that waits to become a command."""
+
+    pid: int
+    channel: socket.socket
+
+
+def _fork_leader() -> _Leader:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if (pid := os.fork()) == 0:
+            _lead(theirs)
+    return _Leader(pid, ours)
+
+
+def _started(command: list[int], leader: _Leader | None) -> _Leader:
+    if leader:
+        try:
+            hand_over(leader.channel, command)
+            return leader
+        except OSError:  # it was killed while it waited
+            leader.channel.close()
+    hand_over((leader := _fork_leader()).channel, command)
+    return leader
+
+
+def _run(command: list[int], supervisor: "Supervisor", leader: _Leader | None) -> bool:
+    """Says whether nothing of it is left."""
+    pickled, orders, reports, *inherited = command
+    try:
+        leader = _started(command, leader)
+        _report(reports, f"pid {leader.pid} {os.getpid()}")
+        request, monitor = _unpickled(pickled), None
+        inherited, monitors = inherited[: 2 + len(request.pass_fds)], inherited[2 + len(request.pass_fds) :]
+        _close(pickled, *inherited)
+        with leader.channel:
+            if request.monitor and (received := socket.recv_fds(leader.channel, 1, 1)[1]):
+                monitor = threading.Thread(target=request.monitor.serve, args=(received[0], *monitors), daemon=True)
+                monitor.start()
+            else:
+                _close(*monitors)
+        stragglers = supervisor.see_out(leader.pid, orders, request.background)
+    except Exception as error:
+        _report(reports, f"error {error}")
+        return False
+    _report(reports, f"exit {supervisor.status} {int(stragglers)}")
+    _close(orders, reports)
+    if monitor:
+        monitor.join(MONITOR_SECONDS)
+    return not (supervisor.alive() or (monitor and monitor.is_alive()))
+
+
+def _lead(supervisor: socket.socket) -> NoReturn:
     try:
         os.setsid()  # no controlling terminal, so nothing can prompt on /dev/tty
+        signal.set_wakeup_fd(-1)
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
+        os.closerange(3, supervisor.fileno())
+        os.closerange(supervisor.fileno() + 1, 4 * MOST_DESCRIPTORS)
+        if command := _receive(supervisor):
+            _become(command, supervisor.fileno())
+    finally:
+        os._exit(127)
+
+
+def _become(command: list[int], supervisor: int) -> None:
+    pickled, orders, reports, *inherited = command
+    try:
+        request = _unpickled(pickled)
         targets = [0, 1, *request.pass_fds]
-        moved = (_move_above(max(2, *targets), descriptor) for descriptor in (reports, supervisor, *inherited))
-        reports, supervisor, *sources = moved
+        _close(pickled, orders, *inherited[len(targets) :])
+        kept, highest = (reports, supervisor, *inherited[: len(targets)]), max(2, *targets)
+        reports, supervisor, *sources = (_move_above(highest, descriptor) for descriptor in kept)
         for source, target in zip(sources, targets, strict=True):
             os.dup2(source, target)
         os.dup2(1, 2)
@@ -124,8 +201,6 @@ def _become(request: SpawnRequest, reports: int, supervisor: int, inherited: lis
     except Exception as error:
         name = getattr(error, "filename", None)
         _report(reports, f"error {os.fsdecode(name)}: {error.args[-1]}" if name else f"error {error}")
-    finally:
-        os._exit(127)
 
 
 def _move_above(number: int, descriptor: int) -> int:
@@ -135,10 +210,10 @@ def _move_above(number: int, descriptor: int) -> int:
 
 
 class Supervisor:
-    """A command's first process, and all that descend from it."""
+    """Waits for a command's first process, and all that descend from it."""
 
-    def __init__(self, leader: int) -> None:
-        self.leader = leader
+    def __init__(self) -> None:
+        self.leader = 0
         self.status: int | None = None
         self._wakeups, alarm = os.pipe()
         os.set_blocking(alarm, False)
@@ -147,11 +222,12 @@ class Supervisor:
         self._poll = select.poll()
         self._poll.register(self._wakeups, select.POLLIN)
 
-    def see_out(self, orders: int, background: bool) -> bool:
+    def see_out(self, leader: int, orders: int, background: bool) -> bool:
         """Wait for the command, then end what is left of it. Says whether it had left processes behind."""
+        self.leader, self.status = leader, None
         self._poll.register(orders, select.POLLIN)
         ordered = False
-        while not ordered and self._alive() and (background or self.status is None):
+        while not ordered and self.alive() and (background or self.status is None):
             ordered = orders in self._sleep(None if self.status is None else 1.0)
         self._poll.unregister(orders)
         if not ordered and self._gone_within(STRAGGLER_SECONDS):
@@ -167,7 +243,7 @@ class Supervisor:
         deadline = time.monotonic() + KILL_SECONDS
         while self._signal(signal.SIGKILL) and not self._gone_within(0.02) and time.monotonic() < deadline:
             pass
-        self._alive()
+        self.alive()
         if self.status is None:
             self.status = 128 + signal.SIGKILL
 
@@ -182,7 +258,7 @@ class Supervisor:
 
     def _gone_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while self._alive():
+        while self.alive():
             if (left := deadline - time.monotonic()) <= 0:
                 return False
             self._sleep(left)
@@ -194,7 +270,7 @@ class Supervisor:
             os.read(self._wakeups, 4096)
         return ready
 
-    def _alive(self) -> bool:
+    def alive(self) -> bool:
         """Collect the dead, and say whether any process is left."""
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:

@@ -16,7 +16,7 @@ import stat
 import struct
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -113,16 +113,14 @@ class Listener(NamedTuple):
             self.record.discard()
 
     def serve(self, notifications: int, channel: int) -> None:
-        try:
-            _Server(self, notifications, channel).run()
-        finally:
-            os.close(notifications)
+        with ExitStack() as stack:
+            stack.callback(os.close, notifications)
+            _Server(self, notifications, stack.enter_context(socket.socket(fileno=channel)), stack).run()
 
 
 class _Server:
-    def __init__(self, listener: Listener, notifications: int, channel: int) -> None:
-        self._listener, self._notifications = listener, notifications
-        self._agent = socket.socket(fileno=channel)
+    def __init__(self, listener: Listener, notifications: int, agent: socket.socket, stack: ExitStack) -> None:
+        self._listener, self._notifications, self._agent = listener, notifications, agent
         self._lookups = Lookups()
         self._layout = [(os.fsencode(place).rstrip(b"/") + b"/", writable) for place, writable in listener.layout]
         self._granted = tuple(os.fsencode(folder) + b"/" for folder in listener.granted)
@@ -132,7 +130,9 @@ class _Server:
         self._starts_left = listener.launchers and listener.launchers + 1
         self._notes: writes.WriteNotes | None = None
         try:
-            self._notes = listener.record and writes.WriteNotes(listener.record, listener.roots, job=listener.job)
+            if listener.record:
+                notes = writes.WriteNotes(listener.record, listener.roots, job=listener.job)
+                self._notes = stack.enter_context(closing(notes))
         except (OSError, writes.Unreadable):
             listener.give_up_record()
         with suppress(OSError):  # since Linux 6.6; it halves the cost of a call

@@ -101,6 +101,9 @@ class WriteNotes:
                     self._noted.add(note)
                     self._write(note)
 
+    def close(self) -> None:
+        os.close(self._descriptor)
+
     def _write(self, note: bytes) -> None:
         if os.write(self._descriptor, note + b"\0") <= len(note):
             raise Unreadable  # the disk is full
