@@ -8,6 +8,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from unstep.cli.arguments import parse
 from unstep.cli.printing import complain
@@ -40,9 +42,12 @@ def _dispatch(words: Sequence[str]) -> int:
 
         return run(options)
     if command:
+        gc.disable()  # all that is imported stays, so no collection need ever look at it
         from unstep.cli.progress import run_interruptibly
 
         function = getattr(import_module(f"unstep.cli.{command.module}"), command.grammar.name)
+        gc.freeze()
+        gc.enable()
         return run_interruptibly(function(arguments, options))
     # With a prompt, piped input is data for it. The REPL would take each line for an entry, and run those with `!`.
     if arguments.print or (options.prompt and not (sys.stdin and sys.stdin.isatty())):
@@ -64,9 +69,18 @@ def _drop_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _spare_imports() -> None:
+    """Parts of libraries that are slow to load, and that this program has no use for."""
+    unwanted: dict[str, Any] = {
+        "httpx._main": None,  # its own command line, with rich and click
+        "pydantic.plugin._loader": SimpleNamespace(get_plugins=tuple),  # searches every installed package
+    }
+    sys.modules.update(unwanted)
+
+
 def main() -> int:
     gc.set_threshold(50_000, 20, 20)  # imports and scans make many objects and few cycles
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its own command line, which loads rich and click
+    _spare_imports()
     if sys.stdout is None:
         sys.stdout = io.TextIOWrapper(io.FileIO(os.devnull, "w"))
     for stream in (sys.stdout, sys.stderr):

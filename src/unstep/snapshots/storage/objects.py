@@ -1,7 +1,8 @@
 """The store's git objects.
 
-libgit2 reads what is packed. Writing is done here, because libgit2 holds a whole blob in memory and
-hashes and compresses several times more slowly. A large blob is always loose, so it can be streamed.
+libgit2 reads the deltas in borrowed packs. The rest is done here, because libgit2 holds a whole blob in memory, hashes
+and compresses several times more slowly, and takes as long to load as an undo does.
+A large blob is always loose, so it can be streamed.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from unstep.snapshots.errors import DamagedStore
 from unstep.snapshots.storage.inventory import Inventory
-from unstep.snapshots.storage.packs import PackIndex, PackWriter, compression_level, deflate
+from unstep.snapshots.storage.packs import KINDS, PackIndex, PackWriter, compression_level, deflate
 from unstep.snapshots.storage.scratch import CHUNK, Scratch
 from unstep.system.files import free_inodes
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 LARGE = 4 << 20
 _WORTH_A_PACK = 200
-_KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
 
 
 def object_id(kind: bytes, data: bytes) -> bytes:
@@ -94,10 +94,13 @@ class Objects:
 
     def stream(self, oid: bytes, size: int = LARGE) -> Iterable[bytes]:
         """An object's bytes in bounded pieces. Damage is raised by the time of the last one."""
-        packed = size < LARGE and any(oid in pack for pack in self._packs.values())  # cheaper than asking the disk
-        return self._inflate(oid) if not packed and self.is_loose(oid) else (self.read_packed(oid)[1],)
+        if size < LARGE and (found := _whole_in(self._packs.values(), oid)):  # cheaper than asking the disk
+            return (found[1],)
+        return self._inflate(oid) if self.is_loose(oid) else (self.read_packed(oid)[1],)
 
     def read_packed(self, oid: bytes) -> tuple[bytes, bytes]:
+        if found := _whole_in(self._packs.values() or self.packs(), oid):
+            return found
         import pygit2
 
         odb = self._odb = self._odb or pygit2.Odb(str(self.folder))
@@ -105,7 +108,7 @@ class Objects:
             kind, data = odb.read(pygit2.Oid(raw=oid))[:2]
         except (KeyError, ValueError, OSError, pygit2.GitError) as error:
             raise DamagedStore(f"object {oid.hex()[:12]} is missing or corrupt") from error
-        return _KINDS[kind], data
+        return KINDS[kind], data
 
     def _inflate(self, oid: bytes) -> Iterator[bytes]:
         inflater, digest, first = zlib.decompressobj(), hashlib.sha1(), True
@@ -159,6 +162,13 @@ class Objects:
             batch.flush()
         finally:
             batch.abandon()
+
+
+def _whole_in(packs: Iterable[PackIndex], oid: bytes) -> tuple[bytes, bytes] | None:
+    for pack in packs:
+        if (found := pack.read(oid)) and object_id(*found) == oid:
+            return found
+    return None
 
 
 def _framed(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:

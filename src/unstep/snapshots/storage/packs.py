@@ -16,7 +16,8 @@ from unstep.system.syncing import sync_file
 
 _INDEX_MAGIC = b"\xfftOc\0\0\0\2"
 _IDS_START = len(_INDEX_MAGIC) + 256 * 4
-_TYPES = {b"commit": 1, b"tree": 2, b"blob": 3, b"tag": 4}
+KINDS = {1: b"commit", 2: b"tree", 3: b"blob", 4: b"tag"}
+_TYPES = {kind: number for number, kind in KINDS.items()}
 _FAR = 1 << 31
 # The kind and size of an object that is no delta, followed by the start of a zlib stream.
 _OBJECT_START = re.compile(rb"(?:[\x10-\x4f]|[\x90-\xcf][\x80-\xff]{0,4}[\0-\x7f])(?=[\x08\x18(8HXhx])")
@@ -47,8 +48,16 @@ def compression_level(data: bytes) -> int:
     return 1 if len(zlib.compress(sample, 1)) < 0.9 * len(sample) else 0
 
 
+def _header(data: bytes) -> tuple[bytes, int]:
+    """The kind and the size that an object starts with."""
+    size = 0
+    for byte in data[:0:-1]:
+        size = size << 7 | byte & 127
+    return KINDS[data[0] >> 4 & 7], size << 4 | data[0] & 15
+
+
 class PackIndex:
-    """Answers whether a pack holds an object. libgit2 lists the pack folder again after every miss."""
+    """Finds objects in a pack. libgit2 lists the pack folder again after every miss."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,25 +71,35 @@ class PackIndex:
         if len(self._map) < _IDS_START + 28 * self._count + 40:
             raise ValueError(f"{path.name} is cut short")
         with path.with_suffix(".pack").open("rb") as pack:
-            pack.seek(max(0, pack.seek(0, os.SEEK_END) - 20))
-            if pack.read() != self._map[-40:-20]:
-                raise ValueError(f"{path.name} does not match its pack")
+            self._pack = mmap.mmap(pack.fileno(), 0, access=mmap.ACCESS_READ)
+        if self._pack[-20:] != self._map[-40:-20]:
+            raise ValueError(f"{path.name} does not match its pack")
 
     def __contains__(self, oid: bytes) -> bool:
         found = self._map.find(oid, self._starts[oid[0]], self._starts[oid[0] + 1])
         return found >= 0 and (found - _IDS_START) % 20 == 0
 
+    def _offset(self, number: int) -> int:
+        table = _IDS_START + 24 * self._count
+        offset = int.from_bytes(self._map[table + 4 * number : table + 4 * number + 4])
+        far = table + 4 * self._count + 8 * (offset - _FAR)
+        return offset if offset < _FAR else int.from_bytes(self._map[far : far + 8])
+
+    def read(self, oid: bytes) -> tuple[bytes, bytes] | None:
+        """An object's kind and bytes, unchecked. None if it is not here, is a delta, or does not inflate."""
+        found = self._map.find(oid, self._starts[oid[0]], self._starts[oid[0] + 1])
+        if found >= 0 and (start := _OBJECT_START.match(self._pack, self._offset((found - _IDS_START) // 20))):
+            kind, size = _header(start[0])
+            with suppress(zlib.error):
+                return kind, zlib.decompress(self._pack[start.end() : start.end() + size + size // 8 + 64])
+        return None
+
     def sizes(self) -> dict[bytes, int]:
         """The bytes that each object takes in the pack, in the pack's order."""
-        table = _IDS_START + 24 * self._count
-        far = table + 4 * self._count
-        offsets = [
-            offset if offset < _FAR else struct.unpack_from(">Q", self._map, far + 8 * (offset - _FAR))[0]
-            for offset in struct.unpack_from(f">{self._count}I", self._map, table)
-        ]
+        offsets = map(self._offset, range(self._count))
         ids = (self._map[start : start + 20] for start in range(_IDS_START, self._starts[-1], 20))
         placed = sorted(zip(offsets, ids, strict=True))
-        ends = [*(offset for offset, _ in placed[1:]), self.path.with_suffix(".pack").stat().st_size - 20]
+        ends = [*(offset for offset, _ in placed[1:]), len(self._pack) - 20]
         return {oid: end - offset for (offset, oid), end in zip(placed, ends, strict=False)}
 
 
@@ -88,7 +107,6 @@ def legible_objects(pack: Path) -> Iterator[tuple[bytes, bytes]]:
     """The kind and the bytes of each object that can still be read in a damaged pack, deltas aside."""
     if not pack.stat().st_size:
         return
-    kinds = {number: kind for kind, number in _TYPES.items()}
     with pack.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         at = 12
         while found := _OBJECT_START.search(data, at):
@@ -97,9 +115,9 @@ def legible_objects(pack: Path) -> Iterator[tuple[bytes, bytes]]:
                 while not inflater.eof and at < len(data):
                     content += inflater.decompress(piece := data[at : at + max(4096, len(content))])
                     at += len(piece) - len(inflater.unused_data)
-            size = sum((byte & 127) << 4 + 7 * n for n, byte in enumerate(found[0][1:])) + (found[0][0] & 15)
+            kind, size = _header(found[0])
             if inflater.eof and len(content) == size:
-                yield kinds[found[0][0] >> 4 & 7], content
+                yield kind, content
             else:
                 at = found.start() + 1
 
