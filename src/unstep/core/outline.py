@@ -13,7 +13,7 @@ KINDS: tuple[ChangeKind, ...] = ("created", "changed", "deleted")
 
 # Git shows no change to these as a rule, and they are hard to make again.
 is_notable = re.compile(
-    r"(?:^|/)\.env(?:rc|\.(?!example$|sample$|template$)[^/]+)?$|\.(?:db|sqlite3?|duckdb)$", re.IGNORECASE
+    r"\.(?i:(?<![^/]\.)env(?:rc|\.(?!example$|sample$|template$)[^/]+)?|db|sqlite3?|duckdb)$"
 ).search
 
 

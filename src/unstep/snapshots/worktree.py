@@ -160,7 +160,10 @@ class Worktree:
         if plan.conflicts:
             raise SnapshotError(f"Cannot restore: {listed(plan.conflicts)} changed since. {_UNTOUCHED}")
         with self._locked("Cannot restore", _UNTOUCHED), Lock(self.store.path / "mirror.lock"):
-            paths = self._paths_to_look_at(plan)
+            intended = differences(
+                self.store.trees, *(self.store.load(end).root for end in (plan.current, plan.result))
+            )
+            paths = self._paths_to_look_at(plan, {path for path, _, _ in intended})
             now, result = self._capture(paths=paths), plan.result
             if now != plan.current and plan.forced:
                 result = make_plan(self.store, now, [Move(plan.current, plan.result)], "force").result
@@ -184,14 +187,14 @@ class Worktree:
                 again = make_plan(self.store, latest := self._capture(), [Move(now, result, skip=files)], "skip")
                 left = (*files, *again.skipped, *self._write(part, latest, again.result))
             plan.skipped += left
-            return self._outcome(plan.result, paths)
+            # Only the disk can say which names are one file now. The rest is read back by the next capture.
+            linked = any(entry and (entry.link or entry.inode) for _, *entries in intended for entry in entries)
+            return self._outcome(plan.result, paths) if linked else self.store.hold(plan.result)
 
-    def _paths_to_look_at(self, plan: Plan) -> set[str] | None:
+    def _paths_to_look_at(self, plan: Plan, paths: set[str]) -> set[str] | None:
         """The plan rests on a full capture, so the scan need see only its own paths again. Git state is one whole."""
         if self._capturer.journal.watches or plan.current != self._capturer.latest:
             return None
-        roots = (self.store.load(snapshot).root for snapshot in (plan.current, plan.result))
-        paths = {path for path, _, _ in differences(self.store.trees, *roots)}
         if "" in paths or any(map(in_git, paths)):
             return None
         return {path for path in paths if split(path)[0] not in paths}

@@ -1,6 +1,7 @@
 """One folder's captures, and what is carried from each to the next. The caller holds the locks."""
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from unstep.snapshots.capture import cache, kernel, room
 from unstep.snapshots.capture.budget import Budget
-from unstep.snapshots.capture.folder import Folder, Tree
+from unstep.snapshots.capture.folder import TICK, Folder, Tree
 from unstep.snapshots.capture.journal import DirtyPaths, Journal
 from unstep.snapshots.capture.prescan import unchanged_folders
 from unstep.snapshots.capture.scan import Scan
@@ -58,6 +59,7 @@ class Capturer:
 
     def admit(self, paths: Iterable[str]) -> None:
         """Have the next capture store these files, though they are over the budget."""
+        time.sleep(TICK / 1e9)  # a file read while it is this new is weighed again, and so left out again
         if self._tree:
             for path in paths:
                 self._tree.admit(path)

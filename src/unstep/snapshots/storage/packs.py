@@ -91,7 +91,8 @@ class PackIndex:
         if found >= 0 and (start := _OBJECT_START.match(self._pack, self._offset((found - _IDS_START) // 20))):
             kind, size = _header(start[0])
             with suppress(zlib.error):
-                return kind, zlib.decompress(self._pack[start.end() : start.end() + size + size // 8 + 64])
+                packed = self._pack[start.end() : start.end() + size + size // 8 + 64]
+                return kind, zlib.decompress(packed, bufsize=min(size, CHUNK) + 1)
         return None
 
     def sizes(self) -> dict[bytes, int]:
