@@ -11,13 +11,26 @@ from tests.support.waiting import until
 
 
 @pytest.mark.parametrize("model", ["scripted", "gpt-5"])
-async def test_the_prompt_and_the_schemas_stay_under_8000_characters(project, model):
+@pytest.mark.parametrize("name_length", [3, 100])
+async def test_the_prompt_and_the_schemas_stay_under_8000_characters(project, model, name_length):
+    project.settings("web_search = true")
+    project.sh(f"git checkout -qb {'b' * 100}")
     for number in range(200):
-        project.write(f"an-untracked-file-with-quite-a-long-name-{number:060}", "")
+        project.write(str(number).zfill(name_length), "")
     await (await project.start(model=model, base_url=project.model.url)).prompt("hello")
     request = project.model.requests[0]
     assert ("apply_patch" in str(request["tools"])) == (model == "gpt-5")
     assert len(request["messages"][0]["content"]) + len(json.dumps(request["tools"])) < 8000
+
+
+async def test_the_prompt_has_git_status_without_colour_and_none_if_git_fails(project):
+    project.sh("git config color.ui always && touch new.txt")
+    await (await project.start()).prompt("hello")
+    assert "\n?? new.txt\n" in project.model.requests[-1]["messages"][0]["content"]
+
+    project.write(".git/index", "damaged")
+    await (await project.start()).prompt("hello")
+    assert "git status" not in project.model.requests[-1]["messages"][0]["content"]
 
 
 async def test_each_request_extends_the_one_before_even_after_quitting(project):

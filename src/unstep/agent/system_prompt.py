@@ -10,14 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from pathlib import Path
+from subprocess import DEVNULL
 
 from unstep.config.instructions import Instructions
 from unstep.core.options import Mode
 from unstep.core.text import listed, one_line
 from unstep.sessions.timeline import Timeline
 
-STATUS_LINES = 8
-LISTED_CHARACTERS = 240
+# With the tools' schemas, the prompt must stay under 8,000 characters.
+STATUS_CHARACTERS = 280
+LISTED_CHARACTERS = 200
 STATUS_SECONDS = 1.5
 
 CONDUCT = """\
@@ -49,17 +51,21 @@ MODE_NOTES: dict[Mode, str] = {
 }
 
 
+def _fitting(items: Sequence[str], characters: int) -> int:
+    return bisect(list(accumulate(len(item) + 2 for item in items)), characters)
+
+
 def _git_status(root: Path) -> str:
     if not (root / ".git").exists():
         return "Not a git repository."
-    argv = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--short", "--branch"]
+    argv = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain", "--branch"]
     try:
-        done = subprocess.run(argv, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=STATUS_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
+        status = subprocess.check_output(argv, cwd=root, stdin=DEVNULL, stderr=DEVNULL, timeout=STATUS_SECONDS)
+    except (OSError, subprocess.SubprocessError):
         return "A git repository."
-    lines = [one_line(line, 60) for line in done.stdout.decode(errors="replace").splitlines()]
-    if len(lines) > STATUS_LINES:
-        lines[STATUS_LINES:] = [f"and {len(lines) - STATUS_LINES} more"]
+    lines = [one_line(line, 60) for line in status.decode(errors="replace").splitlines()]
+    if len(lines) > (shown := _fitting(lines, STATUS_CHARACTERS)):
+        lines[shown:] = [f"and {len(lines) - shown} more"]
     return "\n".join(["git status when the session began:", *lines])
 
 
@@ -72,8 +78,7 @@ def _top_level(root: Path) -> str:
     except OSError:
         return ""
     names = [name + "/" * (not is_file) for is_file, name in found]
-    fitting = bisect(list(accumulate(len(name) + 2 for name in names)), LISTED_CHARACTERS)
-    return f"It holds: {listed(names, fitting) or 'no visible files'}"
+    return f"It holds: {listed(names, _fitting(names, LISTED_CHARACTERS)) or 'no visible files'}"
 
 
 async def environment_prompt(root: Path) -> str:

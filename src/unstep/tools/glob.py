@@ -21,7 +21,7 @@ class Glob(Tool):
     category = "search"
     unlisted = ("limit",)
     pattern: PathText
-    path: PathText = Field(".", description="Folder")
+    path: PathText = "."
     ignored: bool = Field(False, description="Include git-ignored files")
     limit: int = Field(0, ge=0)
 
