@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import sys
 
 import psutil
@@ -92,6 +93,38 @@ async def test_a_job_is_awaited_until_a_pattern_or_its_end(terminal):
     assert "has not ended" in (await terminal.job(id=1, until="exit", wait=0.1)).text
     assert (await terminal.job(id=1, input="x", until="exit")).text.endswith("last\n[Job 1: ended with exit status 0.]")
     assert "Nothing matched [" in (await terminal.job(id=1, until="[")).text
+
+
+async def test_a_runaway_pattern_holds_up_nothing_and_can_be_interrupted(terminal):
+    await terminal.bash(f"echo {'a' * 100}!; sleep 600", background=True)
+    others = psutil.Process().children()
+    waiting = asyncio.create_task(terminal.job(id=1, until="(a+)+$"))
+    await until(lambda: terminal.workspace.jobs.get(1).output.watch)
+    (search,) = {*psutil.Process().children()} - {*others}
+    assert (await terminal.bash("echo free")).text == "free"
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled() and not alive(search.pid)
+
+
+@pytest.mark.parametrize("then", ["true", "yes"])
+async def test_a_runaway_pattern_is_given_up(terminal, monkeypatch, then):
+    monkeypatch.setattr(jobs.until, "TIME_LIMIT", 0.1)
+    monkeypatch.setattr(jobs, "MOST_UNSEARCHED", 1 << 20)
+    await terminal.bash(f"echo up; read; echo {'a' * 100}!; {then}", background=True)
+    waiting = asyncio.create_task(terminal.job(id=1, until="(a+)+$"))
+    job = terminal.workspace.jobs.get(1)
+    await until(lambda: job.output.watch)
+    job.send("\n", last=True)
+    with pytest.raises(ToolError, match="too slow"):
+        await waiting
+
+
+async def test_a_match_amid_a_flood_is_found_and_leaves_no_complaint(terminal, caplog):
+    await terminal.bash("echo up; read; seq 2000000; sleep 600", background=True)
+    assert "Nothing matched" not in (await terminal.job(id=1, input="go", until="^500000$")).text
+    gc.collect()  # asyncio reports a broken pipe that nobody awaited only then
+    assert not caplog.records
 
 
 async def test_a_job_takes_input_until_that_is_closed(terminal):

@@ -1,1 +1,1 @@
-"""What grep and glob share. The search runs in a process of its own, so that any pattern can be stopped."""
+"""What grep, glob and a wait for a job's output share."""

@@ -1,11 +1,7 @@
-"""Starts the search process, and stops it."""
+"""The agent's side of a grep or a glob: the query, and the answer."""
 
 import asyncio
 import json
-import os
-import sys
-from asyncio.subprocess import PIPE
-from contextlib import suppress
 from pathlib import Path
 
 from unstep.config.credentials import credential_paths
@@ -14,6 +10,7 @@ from unstep.core.text import one_line
 from unstep.system.folders import config_folder, state_folder
 from unstep.tools.base import Output
 from unstep.tools.files.location import explained, locate, missing, regular_size, shown
+from unstep.tools.search.process import search_process
 from unstep.tools.search.walk import TIME_LIMIT, Query
 from unstep.tools.workspace import Workspace
 
@@ -41,22 +38,12 @@ def query_at(workspace: Workspace, path: str) -> Query:
 
 
 async def run_search(query: Query, workspace: Workspace) -> Output:
-    # -P keeps a project's own `json.py` from being imported.
-    command = (sys.executable, "-P", "-W", "ignore", "-m", "unstep.tools.search")
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, cwd=os.path.dirname(sys.executable), start_new_session=True
-    )
     try:
-        async with asyncio.timeout(TIME_LIMIT):
+        async with search_process("unstep.tools.search") as process, asyncio.timeout(TIME_LIMIT):
             output, errors = await process.communicate(json.dumps(query).encode())
     except TimeoutError:
         hint = "Search a smaller folder, or use a simpler pattern."
         raise ToolError(f"The search was stopped after {TIME_LIMIT} s.", hint=hint) from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
     if process.returncode:
         cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise ToolError(f"The search failed: {one_line(cause, 300) or 'it was killed'}.")

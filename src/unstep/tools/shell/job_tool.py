@@ -1,7 +1,5 @@
 """The `job` tool."""
 
-import re
-
 from pydantic import Field
 
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob
@@ -81,17 +79,9 @@ class JobTool(Tool):
         elif self.until.strip().lower() == "exit":
             if not await job.ends_within(seconds):
                 return f"\n[It has not ended after {seconds:g} s.]"
-        elif not await job.prints_within(_pattern(self.until), seconds):
+        elif not await job.prints_within(self.until, seconds):
             return f"\n[Nothing matched {one_line(self.until, 80)}{f' in {seconds:g} s' if job.running else ''}.]"
         return ""
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    """It matches as plain text too, since words such as `Ready (dev)` are often not meant as an expression."""
-    try:
-        return re.compile(f"{text}|{re.escape(text)}")
-    except (re.error, OverflowError, RecursionError):
-        return re.compile(re.escape(text))
 
 
 def job_report(job: Job, output: str) -> Output:

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
-import re
-from collections.abc import Callable
+import json
+from collections.abc import Awaitable, Callable
 
 from unstep.core.effects import Runs
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.core.text import first_line
+from unstep.tools.search import until
+from unstep.tools.search.process import search_process
 from unstep.tools.shell.job_input import JobInput
 from unstep.tools.shell.launch import command_input
 from unstep.tools.shell.output import OutputBuffer
@@ -16,11 +18,20 @@ from unstep.tools.shell.process import GRACE_SECONDS, check_started, end_process
 
 MOST_RUNNING = 16
 RECENT_BYTES = 4000
-MATCHED_WIDTH = 1000  # of a line
+MOST_UNSEARCHED = 64 << 20  # bytes by which a search may fall behind the output
 START_SECONDS = 3.0  # the longest wait for a job's first words
 QUIET_SECONDS = 0.5  # output has settled after this much silence
 STOP_SECONDS = 2.0  # for a server to shut down in good order
 NONE_STARTED = "None was started. To run a command, use bash."
+
+
+async def _first_of(*awaited: Awaitable[object], seconds: float | None) -> None:
+    waits = [asyncio.ensure_future(each) for each in awaited]
+    try:
+        await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
 
 
 class Job:
@@ -69,26 +80,33 @@ class Job:
     async def ends_within(self, seconds: float) -> bool:
         return await ends_within(self.tree, seconds)
 
-    async def prints_within(self, pattern: re.Pattern[str], seconds: float) -> bool:
+    async def prints_within(self, pattern: str, seconds: float) -> bool:
         """Whether a line matches, among the unread ones or those that come before the job or the time ends."""
-        matched, unfinished = False, ""
+        async with search_process(until.__name__) as search:
+            pipe = search.stdin
+            assert pipe is not None
 
-        def watch(text: str) -> None:
-            nonlocal matched, unfinished
-            lines = [line[:MATCHED_WIDTH] for line in re.split(r"\r\n?|\n", unfinished + text)]
-            matched, unfinished = matched or any(map(pattern.search, lines)), lines[-1]
+            def send(text: str) -> None:
+                if pipe.is_closing():
+                    return
+                pipe.write(json.dumps(text).encode() + b"\n")
+                if pipe.transport.get_write_buffer_size() > MOST_UNSEARCHED:
+                    with contextlib.suppress(ProcessLookupError):
+                        search.kill()
 
-        watch(self.first_words + self.output.peek())  # a start and a wait are often sent in one reply
-        self.output.watch = watch
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not matched and self.running:
-                        self._spoke.clear()
-                        await self._speaks_within(None)
-        finally:
-            self.output.watch = None
-        return matched
+            send(pattern)
+            send(self.first_words + self.output.peek())  # a start and a wait are often sent in one reply
+            self.output.watch = send
+            try:
+                await _first_of(search.wait(), self.tree.ended.wait(), seconds=seconds)
+            finally:
+                self.output.watch = None
+                pipe.close()
+            await _first_of(search.wait(), seconds=until.TIME_LIMIT)  # for what it has not read yet
+        if search.returncode not in (until.MATCHED, until.UNMATCHED):
+            message = f"The pattern is too slow for the output of job {self.id}, so the wait was stopped."
+            raise ToolError(message, hint="Use a simpler one.")
+        return search.returncode == until.MATCHED
 
     def send(self, text: str, *, last: bool) -> None:
         if not self.running or self.input.closed:
@@ -113,12 +131,7 @@ class Job:
         return self.output.take()
 
     async def _speaks_within(self, seconds: float | None) -> bool:
-        waits = [asyncio.ensure_future(event.wait()) for event in (self._spoke, self.tree.ended)]
-        try:
-            await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for wait in waits:
-                wait.cancel()
+        await _first_of(self._spoke.wait(), self.tree.ended.wait(), seconds=seconds)
         return self._spoke.is_set()
 
     def _receive(self, chunk: bytes) -> None:
