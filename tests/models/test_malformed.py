@@ -14,7 +14,7 @@ from unstep.core.messages import AssistantMessage
 from unstep.models import sse
 from unstep.models.endpoint import resolve
 from unstep.models.failures import Failure, from_response
-from unstep.models.history import fit_history
+from unstep.models.fitting import fit_messages
 from unstep.models.partial_reply import PartialReply
 from unstep.models.protocols.chat import ChatExchange
 from unstep.models.protocols.messages import MessagesExchange
@@ -58,7 +58,7 @@ def test_events_with_wrong_types_never_crash_the_reader(protocol):
             continue
         stored = AssistantMessage.model_validate_json(reply.model_dump_json())
         request = ask("hello", *answered(stored))
-        json.dumps(exchange.body(request, fit_history(request.messages, "own", ServerQuirks())), allow_nan=False)
+        json.dumps(exchange.body(request, fit_messages(request.messages, "own", ServerQuirks())), allow_nan=False)
         replies += 1
     assert replies > 400
 

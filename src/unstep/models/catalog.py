@@ -17,7 +17,7 @@ from unstep.system.network import is_loopback
 
 _LIST_SECONDS = 10
 _PROBE_SECONDS = 2
-_TIMEOUT = 1  # how long a finished reply waits for the list
+_WAIT_SECONDS = 1  # how long a request or its reply waits for the list
 _MOST_PAGES = 10
 _MOST_USABLE = 295_000  # a summary is then made near 250,000 tokens, below the input limit of every larger model
 _WINDOW_FIELDS = ("context_length", "max_input_tokens", "max_model_len", "context_window", "max_context_length")
@@ -63,9 +63,8 @@ class Catalog:
 
     async def fetch(self) -> list[Listing]:
         """The server's own list. Raises `Failure`."""
-        entries = (
-            [] if self.software in CLOUDS else await self._entries()
-        )  # they list what exists, not what is deployed
+        # A cloud lists what exists, not what is deployed.
+        entries = [] if self.software in CLOUDS else await self._entries()
         if self.software is CUSTOM and entries:
             self.software = _OWNERS.get(string(entries[0].get("owned_by")), CUSTOM)
         self._listings = [self._listing(entry) for entry in entries if string(entry.get("id"))]
@@ -80,8 +79,8 @@ class Catalog:
             if not (configured and failure.kind == "route"):
                 raise
             served = []
-        listings = [item for item in served if not any(word in item.id for word in _NOT_FOR_CHAT)]
-        listings = [*configured.values(), *(item for item in listings if item.id not in configured)]
+        chatting = (item for item in served if not any(word in item.id for word in _NOT_FOR_CHAT))
+        listings = [*configured.values(), *(item for item in chatting if item.id not in configured)]
         if not self.endpoint.provider.prices_id:
             return listings
         return await asyncio.to_thread(lambda: [self._completed(listing) for listing in listings])
@@ -95,7 +94,7 @@ class Catalog:
         if self._local is None:
             if self.software is CUSTOM and is_loopback(self.endpoint.base_url):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._listed_once(), _TIMEOUT)
+                    await asyncio.wait_for(self._listed_once(), _WAIT_SECONDS)
             self._local = self.software in (LLAMA_CPP, OLLAMA, LM_STUDIO, VLLM)
         return self._local
 
@@ -114,7 +113,7 @@ class Catalog:
             self._lister = None
         self._probed = False
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._listed_once(), _TIMEOUT)
+            await asyncio.wait_for(self._listed_once(), _WAIT_SECONDS)
 
     async def cost(self, usage: Usage, searches: int = 0) -> float | None:
         if usage.cost is not None:
@@ -177,7 +176,7 @@ class Catalog:
             if not (page.get("has_more") and string(page.get("last_id")) and "?" in first):
                 break
             route = f"{first}&after_id={quote(page['last_id'], safe='')}"
-        return [entry for entry in entries if _usable(entry)]
+        return [entry for entry in entries if _can_be_offered(entry)]
 
     def _configured(self) -> dict[str, Listing]:
         models = self.endpoint.provider.models
@@ -257,6 +256,6 @@ class Catalog:
             return {}
 
 
-def _usable(entry: Json) -> bool:
+def _can_be_offered(entry: Json) -> bool:
     parameters = entry.get("supported_parameters")
     return entry.get("lifecycle") != "retired" and (not isinstance(parameters, list) or "tools" in parameters)

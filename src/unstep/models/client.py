@@ -14,17 +14,17 @@ from unstep.models.constraints import in_words
 from unstep.models.endpoint import Endpoint
 from unstep.models.explanations import explain, reason
 from unstep.models.failures import Failure, Retries
-from unstep.models.history import fit_history
+from unstep.models.fitting import fit_messages
 from unstep.models.http import HttpConnection
 from unstep.models.loose_json import Json
 from unstep.models.partial_reply import PartialReply
+from unstep.models.prefix import EncodedPrefix
 from unstep.models.protocols.base import Exchange
 from unstep.models.protocols.chat import ChatExchange
 from unstep.models.protocols.messages import MessagesExchange
 from unstep.models.protocols.responses import ResponsesExchange
 from unstep.models.providers import CUSTOM
 from unstep.models.quirks import ServerQuirks
-from unstep.models.settled import SettledHistory
 from unstep.models.truncation import TruncationCheck
 
 _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
@@ -35,7 +35,7 @@ _EXCHANGES: dict[ProtocolName, type[Exchange]] = {
 # Gemini refuses most keywords, and llama.cpp makes a grammar of them that a pattern or a large bound can break.
 _PLAIN_SCHEMAS = ("gemini", "vertex", "llamacpp", "local", "lmstudio", "ollama")
 _MOST_CONCESSIONS = 8  # in one request
-_WORTH_SETTLING = 40  # messages; a shorter request, such as a summary's, does not displace the conversation
+_WORTH_A_PREFIX = 40  # messages; a shorter request, such as a summary's, does not displace the conversation
 _CHECK_SECONDS = 10
 _TAIL_SECONDS = 3
 
@@ -51,7 +51,7 @@ class Client:
         self._quirks = ServerQuirks(refused={"constraints"} if endpoint.provider.id in _PLAIN_SCHEMAS else set())
         self.catalog = Catalog(endpoint, self._connection)
         self._truncation = TruncationCheck(self.catalog)
-        self._settled = SettledHistory()
+        self._prefix = EncodedPrefix()
         self._told: set[str] = set()
 
     @property
@@ -63,7 +63,7 @@ class Client:
             await self._take_first_model()
         self.catalog.prepare()
         request = await self._arranged(request)
-        partial_reply = await self._persist(request, emit, retries or self._retries)
+        partial_reply = await self._reply_with_retries(request, emit, retries or self._retries)
         await self.catalog.after_reply()
         partial_reply.usage = partial_reply.usage.model_copy(
             update={"cost": await self.catalog.cost(partial_reply.usage, partial_reply.searches)}
@@ -120,20 +120,20 @@ class Client:
         self._protocol, self._truncation = ChatExchange, TruncationCheck(self.catalog)
         return True
 
-    async def _persist(self, request: Request, emit: Emit, retries: Retries) -> PartialReply:
+    async def _reply_with_retries(self, request: Request, emit: Emit, retries: Retries) -> PartialReply:
         # A guess at what the server refused is kept only if the request then works.
         protocol, quirks = self._protocol, self._quirks
-        settled = self._settled if len(request.messages) >= _WORTH_SETTLING else SettledHistory()
+        prefix = self._prefix if len(request.messages) >= _WORTH_A_PREFIX else EncodedPrefix()
         attempt, conceded, waited, renewable = 1, 0, 0.0, self.endpoint.credentials
         while True:
             exchange = protocol(self.endpoint, quirks, PartialReply(emit))
-            newest = request.model_copy(update={"messages": settled.rest(exchange, request.messages)})
-            content = settled.encode(exchange, self._body(exchange, newest))
+            newest = request.model_copy(update={"messages": prefix.rest(exchange, request.messages)})
+            content = prefix.encode(exchange, self._body(exchange, newest))
             if not (failure := await self._attempt(exchange, content)):
                 if conceded:
                     self._protocol, self._quirks = protocol, quirks
                 results = (message.call_id for message in newest.messages if message.role == "tool")
-                exchange.reply.used_ids = settled.call_ids.union(results)
+                exchange.reply.used_ids = prefix.call_ids.union(results)
                 return exchange.reply
             exchange.opens = True
             body = self._body(exchange, request)
@@ -141,7 +141,7 @@ class Client:
                 protocol, quirks, conceded = type(adapted), adapted.quirks, conceded + 1
                 continue
             if failure.kind == "model" and await self._take_name_whole():
-                return await self._persist(request, emit, retries)
+                return await self._reply_with_retries(request, emit, retries)
             if failure.kind in ("key", "forbidden") and renewable:
                 renewable.expire()
                 renewable = None
@@ -157,7 +157,7 @@ class Client:
     def _body(self, exchange: Exchange, request: Request) -> Json:
         if not exchange.quirks.allows("constraints"):
             request = request.model_copy(update={"tools": tuple(map(in_words, request.tools))})
-        return exchange.body(request, fit_history(request.messages, self.endpoint.name, exchange.quirks))
+        return exchange.body(request, fit_messages(request.messages, self.endpoint.name, exchange.quirks))
 
     async def _attempt(self, exchange: Exchange, content: bytes) -> Failure | None:
         """After the finish reason, a connection that drops or stalls has lost only the token counts."""

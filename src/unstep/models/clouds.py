@@ -19,7 +19,7 @@ _HOSTS = {
 }
 
 
-class Placement(NamedTuple):
+class CloudRoute(NamedTuple):
     """How one model of a cloud is reached."""
 
     base_url: str
@@ -31,20 +31,16 @@ def cloud_at(host: str) -> Provider | None:
     return next((cloud for cloud, pattern in _HOSTS.items() if pattern.fullmatch(host)), None)
 
 
-def place(cloud: Provider, model: str, address: str, *, has_key: bool) -> Placement:
+def route_to(cloud: Provider, model: str, address: str, *, has_key: bool) -> CloudRoute:
     """Only the scheme and host of `address` count, if one is given: the path follows from the model."""
     url = urlsplit(address)
     origin = f"{url.scheme}://{url.netloc}" if address else ""
-    placement = {BEDROCK: _bedrock, VERTEX: _vertex, AZURE: _azure}[cloud.built_in](model, origin, has_key)
+    route = {BEDROCK: _bedrock, VERTEX: _vertex, AZURE: _azure}[cloud.built_in](model, origin, has_key)
     # Not every model behind OpenAI's routes speaks Responses, so the settings may ask for chat completions.
-    return (
-        placement._replace(protocol="chat")
-        if (placement.protocol, cloud.protocol) == ("responses", "chat")
-        else placement
-    )
+    return route._replace(protocol="chat") if (route.protocol, cloud.protocol) == ("responses", "chat") else route
 
 
-def _bedrock(model: str, origin: str, has_key: bool) -> Placement:
+def _bedrock(model: str, origin: str, has_key: bool) -> CloudRoute:
     in_host = _HOSTS[BEDROCK].search(origin)
     region = in_host[1] if in_host else _variable("AWS_REGION", "AWS_DEFAULT_REGION")
     credentials = None if has_key else AwsCredentials(region)
@@ -53,7 +49,7 @@ def _bedrock(model: str, origin: str, has_key: bool) -> Placement:
     return _by_maker(model, origin or f"https://bedrock-mantle.{region}.api.aws", credentials)
 
 
-def _vertex(model: str, origin: str, has_key: bool) -> Placement:
+def _vertex(model: str, origin: str, has_key: bool) -> CloudRoute:
     if not (project := _variable("ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")):
         raise ModelError("Vertex AI needs a project.", hint="Set GOOGLE_CLOUD_PROJECT to its id.")
     region = _variable("CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION") or "global"
@@ -61,11 +57,11 @@ def _vertex(model: str, origin: str, has_key: bool) -> Placement:
     origin = origin or f"https://{service.get(region, f'{region}-aiplatform')}.googleapis.com"
     base, credentials = f"{origin}/v1/projects/{project}/locations/{region}", None if has_key else GoogleCredentials()
     if "claude" in model:
-        return Placement(f"{base}/publishers/anthropic", "messages", credentials)
-    return Placement(f"{base}/endpoints/openapi", "chat", credentials)
+        return CloudRoute(f"{base}/publishers/anthropic", "messages", credentials)
+    return CloudRoute(f"{base}/endpoints/openapi", "chat", credentials)
 
 
-def _azure(model: str, origin: str, has_key: bool) -> Placement:
+def _azure(model: str, origin: str, has_key: bool) -> CloudRoute:
     if not origin:
         raise ModelError(
             "Azure needs your resource's address.",
@@ -76,10 +72,10 @@ def _azure(model: str, origin: str, has_key: bool) -> Placement:
     return _by_maker(model, origin, None if has_key else AzureCredentials())
 
 
-def _by_maker(model: str, origin: str, credentials: Credentials | None) -> Placement:
+def _by_maker(model: str, origin: str, credentials: Credentials | None) -> CloudRoute:
     if "claude" in model:
-        return Placement(f"{origin}/anthropic/v1", "messages", credentials)
-    return Placement(f"{origin}/openai/v1", "responses", credentials)
+        return CloudRoute(f"{origin}/anthropic/v1", "messages", credentials)
+    return CloudRoute(f"{origin}/openai/v1", "responses", credentials)
 
 
 def _variable(*names: str) -> str:

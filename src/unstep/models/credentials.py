@@ -6,8 +6,6 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from unstep.core.errors import ModelError
 from unstep.core.text import first_line
 from unstep.models.keys import clean_key
@@ -81,6 +79,8 @@ class KeyCommand(Credentials):
 
 
 def _kill_tree(pid: int) -> None:
+    import psutil
+
     with suppress(psutil.Error):
         shell = psutil.Process(pid)
         for process in (*shell.children(recursive=True), shell):

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from unstep.core.errors import ModelError, NoModel
 from unstep.core.text import one_line
-from unstep.models.clouds import cloud_at, place
+from unstep.models.clouds import cloud_at, route_to
 from unstep.models.credentials import Credentials, KeyCommand
 from unstep.models.headers import extra_headers, header_secrets
 from unstep.models.keys import Key, find_key, key_in_variable, providers_with_keys
@@ -125,7 +125,7 @@ def _at_home(provider: Provider, model: str, address: str, general_key: bool) ->
 
 def _in_cloud(provider: Provider, model: str, address: str, general_key: bool) -> Endpoint:
     key = None if provider.key_command else (general_key and key_in_variable(GENERAL_KEY)) or find_key(provider)
-    base_url, protocol, credentials = place(provider, model, address, has_key=bool(key or provider.key_command))
+    base_url, protocol, credentials = route_to(provider, model, address, has_key=bool(key or provider.key_command))
     provider = provider._replace(protocol=protocol, base_url=base_url)
     credentials = credentials or _key_command(provider)
     return _checked(Endpoint(provider, model, base_url, key, credentials, extra_headers(provider)))

@@ -66,9 +66,8 @@ def explain(failure: Failure, endpoint: Endpoint, known: Sequence[str] = ()) -> 
 
 
 def _quoted(failure: Failure, endpoint: Endpoint) -> str:
-    words = one_line(
-        " ".join(endpoint.redact(failure.detail).split()), 1000 if failure.kind == "policy" else 300
-    ).rstrip(".")
+    width = 1000 if failure.kind == "policy" else 300
+    words = one_line(" ".join(endpoint.redact(failure.detail).split()), width).rstrip(".")
     return f": {words}" if words else ""
 
 

@@ -39,7 +39,7 @@ class HttpConnection:
     async def stream(self, route: str, content: bytes, take: Callable[[Json], bool]) -> None:
         """Post that JSON and hand over each event of the reply, until `take` says that it was the last."""
         decoder = EventDecoder()
-        async with self._exchange("POST", self._url(self._base.path + route), content) as response:
+        async with self._response("POST", self._url(self._base.path + route), content) as response:
             chunks = response.aiter_bytes()
             async for chunk in chunks:
                 if any(map(take, decoder.feed(chunk))):
@@ -57,7 +57,7 @@ class HttpConnection:
 
     async def _document(self, method: str, url: str, content: bytes | None, seconds: float) -> object:
         try:
-            async with asyncio.timeout(seconds), self._exchange(method, url, content) as response:
+            async with asyncio.timeout(seconds), self._response(method, url, content) as response:
                 body = await _read(response, MOST_BYTES)
         except TimeoutError:
             raise Failure("silent") from None
@@ -76,7 +76,7 @@ class HttpConnection:
         return self._base._replace(path=path, query="&".join(filter(None, (self._base.query, query)))).geturl()
 
     @asynccontextmanager
-    async def _exchange(self, method: str, url: str, content: bytes | None) -> AsyncIterator[httpx.Response]:
+    async def _response(self, method: str, url: str, content: bytes | None) -> AsyncIterator[httpx.Response]:
         try:
             response = await self._send(method, url, content)
             self.answered = True

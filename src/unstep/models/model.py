@@ -30,11 +30,11 @@ class Model:
     @property
     def name(self) -> str:
         """As the user would type it."""
-        return self._client.endpoint.name
+        return self.endpoint.name
 
     @property
     def provider(self) -> Provider:
-        return self._client.endpoint.provider
+        return self.endpoint.provider
 
     @property
     def endpoint(self) -> Endpoint:
@@ -42,14 +42,11 @@ class Model:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return self._client.endpoint.secrets
+        return self.endpoint.secrets
 
     async def reply(self, request: Request, emit: Emit = discard, retries: Retries | None = None) -> AssistantMessage:
-        if self._server and (address := await self._server.start(emit)) != self._client.endpoint.base_url:
-            previous, self._client = (
-                self._client,
-                Client(replace(self._client.endpoint, base_url=address), self._retries),
-            )
+        if self._server and (address := await self._server.start(emit)) != self.endpoint.base_url:
+            previous, self._client = self._client, Client(replace(self.endpoint, base_url=address), self._retries)
             await previous.close()
         return await self._client.reply(request, emit, retries)
 
@@ -82,8 +79,7 @@ class Model:
 
     @property
     def _has_general_key(self) -> bool:
-        key = self._client.endpoint.key
-        return key is not None and key.source == GENERAL_KEY
+        return self.endpoint.key is not None and self.endpoint.key.source == GENERAL_KEY
 
     async def close(self) -> None:
         if self._server:

@@ -48,7 +48,7 @@ class ServerQuirks:
 
     refused: set[str] = field(default_factory=set)  # of _EXTRAS, "images" and "reasoning"
     efforts: dict[str | None, str | None] = field(default_factory=dict)  # what to send in place of a refused one
-    stale: set[int] = field(default_factory=set)  # marks of replies whose reasoning must stay out
+    stale: set[int] = field(default_factory=set)  # fingerprints of replies whose reasoning must stay out
     bad_images: set[int] = field(default_factory=set)
     output_limit: int | None = None
     short_of_credit: bool = False
@@ -68,7 +68,7 @@ class ServerQuirks:
         return self.allows("images") and hash(image.base64) not in self.bad_images
 
     def replays(self, message: AssistantMessage) -> bool:
-        return self.allows("reasoning") and not (self.stale and _mark(message) in self.stale)
+        return self.allows("reasoning") and not (self.stale and _fingerprint(message) in self.stale)
 
     def concede(self, failure: Failure, request: Request, body: Json) -> bool:
         """Give up what the failure names, and say whether there was anything left to give up."""
@@ -141,11 +141,11 @@ class ServerQuirks:
             return False
         replies = [m for m in request.messages if isinstance(m, AssistantMessage) and self.replays(m)]
         # All of them, since each is bound to those before it. Replies that come later are replayed as usual.
-        marks = {_mark(reply) for reply in replies if any(part.native for part in reply.parts)}
-        self.stale |= marks
-        if marks and re.search(r"unsupported|not permitted|unknown|unrecognized", said, re.I):
+        fingerprints = {_fingerprint(reply) for reply in replies if any(part.native for part in reply.parts)}
+        self.stale |= fingerprints
+        if fingerprints and re.search(r"unsupported|not permitted|unknown|unrecognized", said, re.I):
             self.refused.add("reasoning")
-        return bool(marks)
+        return bool(fingerprints)
 
     def _change_effort(self, said: str, wanted: str | None) -> bool:
         if not _EFFORT.search(said) or _STALE.search(said):
@@ -172,7 +172,7 @@ class ServerQuirks:
         return bool(shown)
 
 
-def _mark(message: AssistantMessage) -> int:
+def _fingerprint(message: AssistantMessage) -> int:
     return hash(repr([(part.native, getattr(part, "text", "")) for part in message.parts if part.native]))
 
 

@@ -11,7 +11,7 @@ from unstep.models.quirks import ServerQuirks
 
 
 class Exchange(ABC):
-    """One attempt at a request: writes its body, and reads its reply into a partial_reply."""
+    """One attempt at a request: writes its body, and reads its reply into a `PartialReply`."""
 
     history_key = "messages"
 

@@ -55,7 +55,7 @@ class ResponsesExchange(Exchange):
 
     def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
         super().__init__(endpoint, quirks, reply)
-        self._places: list[_Position] = []
+        self._positions: list[_Position] = []
         self._call_cut = self._refused = False
 
     def items(self, history: Iterable[Message]) -> list[Json]:
@@ -97,11 +97,11 @@ class ResponsesExchange(Exchange):
 
     def _piece(self, kind: PieceKind, index: object, *ids: object) -> Piece:
         """OpenAI numbers its items; llama.cpp gives only ids, and gateways may change those from event to event."""
-        place = _Position(kind, index if isinstance(index, int) else None, set(filter(None, map(string, ids))))
-        number = next((n for n in reversed(range(len(self._places))) if self._places[n].absorbs(place)), None)
+        position = _Position(kind, index if isinstance(index, int) else None, set(filter(None, map(string, ids))))
+        number = next((n for n in reversed(range(len(self._positions))) if self._positions[n].absorbs(position)), None)
         if number is None:
-            number = len(self._places)
-            self._places.append(place)
+            number = len(self._positions)
+            self._positions.append(position)
         return self.reply.piece(number, kind)
 
     def _take_item(self, item: Json, index: object, *, done: bool) -> None:

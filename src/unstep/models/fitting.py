@@ -18,7 +18,7 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _NO_IMAGE = "[An image was left out: this model cannot read it.]"
 
 
-def fit_history(messages: Iterable[Message], model: str, quirks: ServerQuirks) -> Iterator[Message]:
+def fit_messages(messages: Iterable[Message], model: str, quirks: ServerQuirks) -> Iterator[Message]:
     renamed: dict[str, str] = {}
     for message in messages:
         if isinstance(message, ToolResult):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 
 from unstep.core.messages import Message
-from unstep.models.history import fit_history
+from unstep.models.fitting import fit_messages
 from unstep.models.loose_json import Json
 from unstep.models.protocols.base import Exchange
 
@@ -23,7 +23,7 @@ def _starts_a_round(messages: Sequence[Message], index: int) -> bool:
     return message.role == "assistant" and bool(message.calls) and messages[index - 1].role == "tool"
 
 
-class SettledHistory:
+class EncodedPrefix:
     """Follows one conversation for as long as it only grows."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class SettledHistory:
         self.call_ids: set[str] = set()
 
     def rest(self, exchange: Exchange, messages: tuple[Message, ...]) -> tuple[Message, ...]:
-        """Settles what can be, and returns the messages after it."""
+        """Extends the prefix as far as it can, and returns the messages after it."""
         terms = type(exchange), exchange.endpoint, exchange.quirks
         if terms != self._terms or messages[: len(self._messages)] != self._messages:
             self._terms = (*terms[:2], copy.deepcopy(exchange.quirks))
@@ -44,7 +44,7 @@ class SettledHistory:
         if len(rounds) >= _OPEN_ROUNDS:
             self._messages = messages[: rounds[-_OPEN_ROUNDS]]
             batch = self._messages[start:]
-            items = exchange.items(fit_history(batch, exchange.endpoint.name, exchange.quirks))
+            items = exchange.items(fit_messages(batch, exchange.endpoint.name, exchange.quirks))
             self._pieces.append(_encoded(items)[1:-1] + b",")
             self.call_ids.update(message.call_id for message in batch if message.role == "tool")
         exchange.opens = not self._messages
@@ -56,6 +56,6 @@ class SettledHistory:
             return _encoded(body)
         items = body[exchange.history_key]
         system = [item for item in items[:1] if item.get("role") == "system"]
-        # Moving the history to the end of the body lets the settled part go in without a search.
+        # Moving the history to the end of the body lets the prefix go in without a search.
         head = _encoded({**{k: v for k, v in body.items() if k != exchange.history_key}, exchange.history_key: system})
         return b"".join([head[:-2], b"," * len(system), *self._pieces, _encoded(items[len(system) :])[1:], b"}"])
