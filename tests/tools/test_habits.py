@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.tools.desk import TOOLS
-from unstep.agent.plan import todo_tool
+from unstep.agent.todos import todo_tool
 from unstep.core.errors import ToolError
 from unstep.core.messages import ToolCall
 from unstep.tools.ask_user import ask_tool

@@ -17,7 +17,7 @@ def after_refusal(step: StepFinished, effect: Effect, workspace: Workspace, trie
         return ""
     if isinstance(effect, Runs) and effect.unconfined and step.title not in tried:
         return "\n[You may send it again without `unsandboxed`: most commands work in the sandbox.]"
-    outside = isinstance(effect, Writes) and not effect.path.is_relative_to(workspace.root)
-    if isinstance(effect, Writes) and outside and (own := own_files_like(workspace, effect.path)):
-        return f"\n[If you meant the project's own {own[0]}, send the call again with that path.]"
-    return ""
+    if not isinstance(effect, Writes) or effect.path.is_relative_to(workspace.root):
+        return ""
+    own = own_files_like(workspace, effect.path)
+    return f"\n[If you meant the project's own {own[0]}, send the call again with that path.]" if own else ""

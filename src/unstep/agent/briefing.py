@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from unstep.agent.plan import latest_todos
 from unstep.agent.results import Answered
 from unstep.agent.system_prompt import MODE_NOTES, spell_out
+from unstep.agent.todos import latest_todos
 from unstep.config.instructions import nested_instructions
 from unstep.core.errors import ToolError
 from unstep.core.reports import describe_changes

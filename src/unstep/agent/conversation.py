@@ -63,15 +63,16 @@ class Conversation:
                 later += estimate_tokens(entry.result)
             elif (entry.type == "prompted" or entry.type == "noted" or entry.type == "replied") and entry.message:
                 later += estimate_tokens(entry.message)
-        messages = self.messages()
-        return self._fixed_tokens() + sum(map(estimate_tokens, messages)) if messages else 0
+        return self._estimate() if self.messages() else 0
 
     def _situation(self) -> str:
         return self.system.situation() + self.toolbox.instructions()
 
-    def _fixed_tokens(self) -> int:
+    def _estimate(self) -> int:
+        """The tokens of the whole request."""
         schemas = sum(len(tool.description) + len(str(tool.parameters)) for tool in self.toolbox.specs())
-        return int((len(self.system.conduct() + self._situation()) + schemas) / CHARACTERS_PER_TOKEN)
+        fixed = int((len(self.system.conduct() + self._situation()) + schemas) / CHARACTERS_PER_TOKEN)
+        return fixed + sum(map(estimate_tokens, self.messages()))
 
     async def ask(self) -> AssistantMessage:
         """The model's next reply, logged. Makes room first, and again if the server says that there is none."""
@@ -79,17 +80,18 @@ class Conversation:
             await self.model.find_window()
         if (window := self.model.usable_window) and tokens > window * FULL:
             await self._make_room(window, tokens)
-        efforts = iter((2, 8, 0))
+        divisors = iter((2, 8, 0))
         while True:
             try:
                 return await self._reply()
             except ContextOverflow as overflow:
                 self.model.learn_window(overflow.window)
-                for effort in efforts:
-                    if await self._shrink(effort):
+                for divisor in divisors:
+                    if await self._shrink(divisor):
                         break
                 else:
-                    raise _too_long(overflow) from None
+                    hint = "Rewind and send less at once, or use a model with a larger window."
+                    raise ContextOverflow(f"{overflow.message} Summarizing cannot make it fit.", hint=hint) from None
 
     async def _reply(self) -> AssistantMessage:
         streamed: list[str] = []
@@ -119,8 +121,7 @@ class Conversation:
 
     async def _make_room(self, window: int, tokens: int) -> None:
         """By the cheapest means that is enough: clear old results, else summarize, and cut the newest to fit."""
-        estimate = self._fixed_tokens() + sum(map(estimate_tokens, self.messages()))
-        density = max(1, tokens / estimate)  # numbers and most scripts but Latin take more tokens than estimated
+        density = max(1, tokens / self._estimate())  # numbers and most scripts but Latin take more than estimated
         roomy, unseen = int(window * ROOMY / density), self._unseen()
         newest = sum(estimate_tokens(result.now) for result in unseen if result.now)
         rest = int(tokens / density) - newest
@@ -129,7 +130,7 @@ class Conversation:
         old = (each for each in answered_calls(self.log) if each.now and each.reply < end and self._can_clear(each))
         cuts, saved = cleared(list(old))
         if rest - saved > wanted and await self._summarize_old(end):
-            rest = self._fixed_tokens() + sum(map(estimate_tokens, self.messages())) - newest
+            rest = self._estimate() - newest
         elif rest > wanted and cuts:
             self.emit(Noticed(text="The context is full: clearing old tool results."))
             self._cut(cuts)
@@ -137,12 +138,15 @@ class Conversation:
         if rest + newest > window * FULL / density:
             self._cut(fitted(unseen, max(roomy - rest, int(window * FULL / density - rest) // 2)))
 
-    async def _shrink(self, effort: int) -> bool:
-        """After an overflow, when no count can be trusted. With 0 nothing is spared. False if nothing changed."""
+    async def _shrink(self, divisor: int) -> bool:
+        """After an overflow, when no count can be trusted. False if nothing changed.
+
+        The newest results are cut to the conversation's size over `divisor`. With 0 they are summarized too.
+        """
         size = sum(map(estimate_tokens, self.messages()))
-        size, unseen = min(self.model.window or size, size), self._unseen() if effort else []
-        summarized = await self._summarize_old(self._end_of_old(int(size * KEPT) if effort == 2 else 0, unseen))
-        return self._cut(fitted(unseen, size // max(effort, 1))) or summarized
+        size, unseen = min(self.model.window or size, size), self._unseen() if divisor else []
+        summarized = await self._summarize_old(self._end_of_old(int(size * KEPT) if divisor == 2 else 0, unseen))
+        return self._cut(fitted(unseen, size // max(divisor, 1))) or summarized
 
     def _unseen(self) -> list[Answered]:
         """The results that no request has carried yet."""
@@ -200,10 +204,3 @@ class Conversation:
         text = f"[A summary stands in for part of this conversation:]\n{summary}\n\n{facts}{postscript}"
         self.log.append(SummaryEntry(start=start, end=end, text=text, automatic=automatic, instructions=files))
         return len(messages)
-
-
-def _too_long(overflow: ContextOverflow) -> ContextOverflow:
-    return ContextOverflow(
-        f"{overflow.message} Summarizing cannot make it fit.",
-        hint="Rewind and send less at once, or use a model with a larger window.",
-    )

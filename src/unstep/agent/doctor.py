@@ -38,7 +38,7 @@ PROBE = Request(
 
 
 @dataclass(frozen=True)
-class Check:
+class Diagnosis:
     """One part of the set-up, and how it stands."""
 
     topic: str
@@ -90,7 +90,7 @@ def _judged(reply: AssistantMessage) -> tuple[bool, str]:
     call = reply.calls[0]
     if call.name != PROBE.tools[0].name or "word" not in (parsed_object(call.arguments) or {}):
         made = one_line(f"{call.name}({call.arguments})", 120)
-        return False, f"it garbled the tool call, as {made}. Check the server's tool-call parser or chat template."
+        return False, f"it garbled the tool call, as {made}. Diagnosis the server's tool-call parser or chat template."
     return True, "it answered with the tool call that was asked for."
 
 
@@ -127,9 +127,9 @@ async def _coverage(history: History) -> tuple[bool, str]:
     return True, "\n".join([f"Undo covers everything under {root} except:", *lines])
 
 
-def _sandbox(gate: Gate) -> Check:
+def _sandbox(gate: Gate) -> Diagnosis:
     sandbox = gate.sandbox
-    return Check("sandbox", True, f"{sandbox.name}. {sandbox.limits}".strip(), warning=bool(sandbox.limits))
+    return Diagnosis("sandbox", True, f"{sandbox.name}. {sandbox.limits}".strip(), warning=bool(sandbox.limits))
 
 
 async def _settings(project: Project) -> tuple[bool, str]:
@@ -143,14 +143,14 @@ async def _settings(project: Project) -> tuple[bool, str]:
     return True, "Valid."
 
 
-async def _checked(topic: str, check: Awaitable[tuple[bool, str]]) -> Check:
+async def _checked(topic: str, check: Awaitable[tuple[bool, str]]) -> Diagnosis:
     try:
-        return Check(topic, *await check)
+        return Diagnosis(topic, *await check)
     except UnstepError as error:
-        return Check(topic, False, str(error))
+        return Diagnosis(topic, False, str(error))
 
 
-async def diagnose(executor: Executor, model: SessionModel, *, live: bool = False) -> list[Check]:
+async def diagnose(executor: Executor, model: SessionModel, *, live: bool = False) -> list[Diagnosis]:
     """`live` sends the model a request, which may cost a little."""
     return [
         await _checked("model", _live_model(model) if live else _model(model)),

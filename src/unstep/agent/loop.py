@@ -174,10 +174,10 @@ class Loop:
         workspace = self.caller.workspace
         if isinstance(effect, Runs):
             paths = {effect.cwd, workspace.cwd}
+        elif isinstance(effect, Writes):
+            paths = {*effect.paths}
         else:
-            paths = set(
-                effect.paths if isinstance(effect, Writes) else [effect.path] if isinstance(effect, Reads) else []
-            )
+            paths = {effect.path} if isinstance(effect, Reads) else set()
         found = [file for path in sorted(paths) for file in nested_instructions(workspace.root, path, self._name_once)]
         known = self.conversation.instruction_files() if found else ()
         return [file for file in dict.fromkeys(found) if str(file.path) not in known]

@@ -1,6 +1,7 @@
 """Tells the changes that the model made itself, such as by running a formatter, from someone else's."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from unstep.core.errors import SnapshotError
@@ -27,14 +28,11 @@ def is_own_change(history: History, helper: int | None, path: Path, seen: bytes,
         return None if data is None else digest(data)
 
     reached: bytes | None = now
-    try:
-        for _, span in sorted(_own_spans(history.log.timeline, helper, name), key=lambda pair: pair[0])[
-            :-MOST_VERSIONS:-1
-        ]:
+    spans = sorted(_own_spans(history.log.timeline, helper, name), key=lambda pair: pair[0])
+    with suppress(SnapshotError):  # it has been pruned
+        for _, span in reversed(spans[-MOST_VERSIONS:]):
             if version(span.after) == reached and (reached := version(span.before)) == seen:
                 return True
-    except SnapshotError:  # it has been pruned
-        pass
     return False
 
 

@@ -51,7 +51,7 @@ def cut_to(text: str, length: int) -> str:
     head, tail = head[: head.rfind("\n", len(head) // 2) + 1 or None], tail[tail.find("\n", 0, len(tail) // 2) + 1 :]
     missing = len(text) - len(head) - len(tail)
     note = f"[… {missing:,} characters are cut here, to fit the context window. Ask for a smaller part to see them.]"
-    return f"{head.removesuffix(chr(10))}\n{note}\n{tail}"
+    return "\n".join([head.removesuffix("\n"), note, tail])
 
 
 def cleared(results: Sequence[Answered]) -> tuple[list[Cut], int]:

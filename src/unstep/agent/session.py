@@ -13,8 +13,8 @@ from unstep.agent.conversation import Conversation
 from unstep.agent.loop import Loop
 from unstep.agent.model import SessionModel, UsageSummary
 from unstep.agent.own_changes import is_own_change
-from unstep.agent.plan import latest_todos
 from unstep.agent.system_prompt import SystemPrompt, environment_prompt
+from unstep.agent.todos import latest_todos
 from unstep.agent.tools import build_toolbox
 from unstep.config.instructions import project_instructions
 from unstep.config.loading import load_settings
@@ -49,7 +49,7 @@ from unstep.tools.shell.launch import LONGEST_SECONDS
 from unstep.tools.skill import skill_tools
 from unstep.tools.workspace import Workspace
 
-MARK_TIMEOUT = 2.0
+SNAPSHOT_TIMEOUT = 2.0
 SERVER_TIMEOUT = 10.0
 _LINKS = {"id", "parent", "time"}
 
@@ -126,7 +126,7 @@ class Session:
         self._beliefs = Beliefs(self.log, self.workspace)
         if self.log.entries:
             self._resume()
-        self._background, self._marks = Background(), Background()
+        self._background, self._turn_snapshots = Background(), Background()
         self._opening = self._background.start(self._first_capture())
         self._environment = self._background.start(self._describe_environment())
 
@@ -158,11 +158,9 @@ class Session:
         # The first release named the project's path there, and the project may have moved since.
         identity = read_identity(self.project.folder)
         stale = earlier and identity and any(path in earlier.situation for path in identity.earlier)
-        return (
-            earlier.situation
-            if earlier and earlier.situation and not stale
-            else await environment_prompt(self.project.root)
-        )
+        if earlier and earlier.situation and not stale:
+            return earlier.situation
+        return await environment_prompt(self.project.root)
 
     @property
     def todos(self) -> tuple[events.Todo, ...]:
@@ -255,7 +253,7 @@ class Session:
             return await self._run_turn(self.history.recorder.begin_turn(prompt).turn, text)
 
     async def _run_turn(self, turn: int, text: str) -> events.TurnFinished:
-        self._marks.start(self._mark(turn))
+        self._turn_snapshots.start(self._snapshot_turn(turn))
         self._emit(events.TurnStarted(session=self.id, turn=turn, prompt=text))
         outcome: events.TurnOutcome = "interrupted"
         answer = error = ""
@@ -295,7 +293,7 @@ class Session:
         if earlier is None or earlier.model_dump(exclude=_LINKS) != now.model_dump(exclude=_LINKS):
             self.log.append(now)
 
-    async def _mark(self, turn: int) -> None:
+    async def _snapshot_turn(self, turn: int) -> None:
         """A full scan while the model thinks: it catches what the journal cannot see."""
         with suppress(UnstepError):  # a step's own snapshot will report it
             snapshot = await self.history.snapshotter.capture(PROJECT, verify=self._opening.done(), quietly=True)
@@ -322,9 +320,7 @@ class Session:
         return steered
 
     async def run_command(self, command: str) -> events.StepFinished:
-        return await self.executor.run_own(
-            Bash(command=command, workdir=None, timeout=LONGEST_SECONDS, background=False, unsandboxed=False)
-        )
+        return await self.executor.run_own(Bash(command=command, timeout=LONGEST_SECONDS))
 
     async def compact(self, focus: str = "") -> RestoreReport:
         return await self._summarize("the conversation", 0, self.log.next_id, focus)
@@ -354,7 +350,7 @@ class Session:
         return await self._answer(last.text, last.message.parts, piped=last.piped)
 
     async def close(self) -> None:
-        await self._marks.stop(MARK_TIMEOUT)
+        await self._turn_snapshots.stop(SNAPSHOT_TIMEOUT)
         await self._background.stop()
         if self.model.current and (earlier := self.log.timeline.configured):
             with suppress(UnstepError):

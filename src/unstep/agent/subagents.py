@@ -24,7 +24,7 @@ from unstep.tools.workspace import Workspace
 
 AT_ONCE = 6
 LONGEST_REPORT = 30_000
-LOOKERS = ("explore", "plan")  # the kinds of subagent that other agents keep from writing
+READ_ONLY_TYPES = ("explore", "plan")  # the kinds of subagent that other agents keep from writing
 
 
 def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, toolbox: Toolbox) -> type[Tool]:
@@ -58,11 +58,8 @@ def task_tool(executor: Executor, model: SessionModel, system: SystemPrompt, too
             return Inert()
 
         async def run(self, step: StepContext) -> Output:
-            duty = (
-                "Only look: change nothing."
-                if self.subagent_type.lower() in LOOKERS
-                else MODE_NOTES[executor.gate.mode]
-            )
+            read_only = self.subagent_type.lower() in READ_ONLY_TYPES
+            duty = "Only look: change nothing." if read_only else MODE_NOTES[executor.gate.mode]
             role = f"\n\n[{SUBAGENT} {duty} The working directory is {step.workspace.cwd}.]"
             own = partial(is_own_change, executor.history, step.number)
             workspace = replace(step.workspace, seen={}, exports=dict(step.workspace.exports), is_own_change=own)

@@ -29,18 +29,15 @@ class Bash(Tool):
     category = "command"
 
     command: str
-    workdir: PathText | None = Field(None, description="For this command only")
-    timeout: float | None = Field(None, description=f"Seconds, default {DEFAULT_SECONDS}")
-    background: bool = Field(False, description="Keep running as a job (servers, watchers)")
+    workdir: PathText | None = Field(default=None, description="For this command only")
+    timeout: float | None = Field(default=None, description=f"Seconds, default {DEFAULT_SECONDS}")
+    background: bool = Field(default=False, description="Keep running as a job (servers, watchers)")
     writable: str | None = Field(default=None, description="An outside folder that the sandbox blocked; asks the user")
-    unsandboxed: bool = Field(False, description="Only after the sandbox blocked it; asks the user")
+    unsandboxed: bool = Field(default=False, description="Only after the sandbox blocked it; asks the user")
 
     def title(self) -> str:
-        return (
-            self.command
-            if self.workdir is None or self.workdir == "."
-            else f"cd {shlex.quote(self.workdir)} && {self.command}"
-        )
+        folder = self.workdir or "."
+        return self.command if folder == "." else f"cd {shlex.quote(folder)} && {self.command}"
 
     def effect(self, workspace: Workspace) -> Runs:
         folder = locate(workspace, self.workdir).path if self.workdir else workspace.cwd
