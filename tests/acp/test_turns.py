@@ -95,6 +95,7 @@ async def test_links_context_images_servers_and_odd_names_reach_the_model_and_co
             ResourceContentBlock(name="odd", uri=(project.root / odd).as_uri()),
             ResourceContentBlock(name="list", uri=(project.root / "list.txt").as_uri() + "#L17:18"),
             ResourceContentBlock(name="gone", uri=(project.root / "gone.txt").as_uri()),
+            ResourceContentBlock(name="too long", uri="file:///" + "x" * 5000),
             ResourceContentBlock(name="page", uri="https://example.invalid/page"),
             EmbeddedResourceContentBlock(resource=TextResourceContents(uri="file:///draft.txt", text="not saved yet")),
             ImageContentBlock(data=PNG, mime_type="image/jpeg"),

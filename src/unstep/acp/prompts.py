@@ -4,6 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from acp import schema
@@ -33,20 +34,14 @@ _LINES = re.compile(r"L(\d{1,9})(?:[-:]L?(\d{1,9}))?")
 
 def _file(uri: str) -> Read | None:
     """What a link names, if that is a file of this machine's."""
-    try:
+    with suppress(ValueError):  # no address, or no usable path
         address = urlsplit(uri)
-    except ValueError:
-        return None
-    if address.scheme != "file" or address.netloc not in ("", "localhost"):
-        return None
-    path = unquote(address.path, errors="surrogateescape")
-    if "\0" in path or not path:
-        return None
-    path = re.sub("^/(?=[A-Za-z]:)", "", path) if os.name == "nt" else path
-    if not (lines := _LINES.fullmatch(address.fragment)):
-        return Read(path=path)
-    first, last = sorted((int(lines[1]), int(lines[2] or lines[1])))
-    return Read(path=path, offset=max(first, 1), limit=last - first + 1)
+        if address.scheme == "file" and address.netloc in ("", "localhost"):
+            path = unquote(address.path, errors="surrogateescape")
+            path = re.sub("^/(?=[A-Za-z]:)", "", path) if os.name == "nt" else path
+            lines = _LINES.fullmatch(address.fragment)
+            return Read.between(path, int(lines[1]), int(lines[2] or lines[1])) if lines else Read(path=path)
+    return None
 
 
 def _name(uri: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -26,6 +26,7 @@ from unstep.history.project import Project
 from unstep.history.root import find_root
 from unstep.sessions.catalog import session_ids
 from unstep.system.tasks import uninterrupted
+from unstep.tools.files.location import usable
 
 EditorServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 EditorServers = Sequence[EditorServer] | None
@@ -53,11 +54,9 @@ def _protocol_errors() -> Iterator[None]:
 
 
 def _folder(cwd: str) -> Path:
-    try:
-        if b"\0" not in os.fsencode(cwd) and os.path.isabs(cwd):
+    with suppress(ValueError):
+        if os.path.isabs(usable(cwd)):
             return Path(cwd)
-    except UnicodeError:
-        pass
     raise UsageError(f"'{one_line(cwd, 200)}' is not an absolute path.", hint="Name the folder to work in, in full.")
 
 

@@ -19,7 +19,7 @@ from unstep.tools.files.changing import Change, current, digest, file_diff, requ
 from unstep.tools.files.location import Location, PathText, explained, locate, missing, usable
 from unstep.tools.files.notebooks import as_cells
 from unstep.tools.files.patches import FilePatch, line_changes, parse_patch
-from unstep.tools.files.replacing import as_text
+from unstep.tools.files.replacing import editable_text
 from unstep.tools.files.saving import create, overwrite
 from unstep.tools.files.splices import with_lines
 from unstep.tools.files.syntax import new_fault
@@ -147,7 +147,7 @@ class _Plan:
         return f"Moved {draft.location.name} to {target.location.name}."
 
     def _patched(self, data: bytes, file: FilePatch, location: Location) -> Change:
-        saved, unread = as_text(data, location.name), location.path not in self._workspace.seen
+        saved, unread = editable_text(data, location.name), location.path not in self._workspace.seen
         changes = line_changes(split_lines(saved.text), file.hunks, location.name, unread=unread)
         return Change(with_lines(data, saved, changes, location.name), "")
 

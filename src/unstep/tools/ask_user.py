@@ -11,7 +11,7 @@ from unstep.tools.workspace import Workspace
 DECIDE = "Decide yourself, go on with the work, and say what you assumed."
 
 
-class Question(BaseModel):
+class ChoiceQuestion(BaseModel):
     """One question, with the answers to choose from."""
 
     question: str = Field(min_length=1)
@@ -35,7 +35,7 @@ def ask_tool(ask: AskForm | None) -> type[Tool]:
         question: str = Field(min_length=1)
         options: tuple[str, ...]
         multiple: bool = False
-        more: tuple[Question, ...] = ()
+        more: tuple[ChoiceQuestion, ...] = ()
 
         def title(self) -> str:
             return first_line(self.question, 200)
@@ -47,10 +47,8 @@ def ask_tool(ask: AskForm | None) -> type[Tool]:
             if ask is None:
                 return Output(f"Nobody is there to answer. {DECIDE}")
             answers = []
-            for question in (
-                Question(question=self.question, options=self.options, multiple=self.multiple),
-                *self.more,
-            ):
+            first = ChoiceQuestion(question=self.question, options=self.options, multiple=self.multiple)
+            for question in (first, *self.more):
                 reply = await ask(question.form())
                 said = reply.said()
                 answer = f"The user answered: {said}" if said else f"The user gave no answer. {DECIDE}"

@@ -103,10 +103,7 @@ def _reading(text: str, workspace: Workspace) -> Read | None:
     if _exists(text, workspace):
         return Read(path=text)
     if (match := _RANGE.fullmatch(text)) and _exists(match[1], workspace):
-        if match[3] is None:
-            return Read(path=match[1])
-        first, last = sorted((int(match[2]), int(match[3])))
-        return Read(path=match[1], offset=first, limit=last - first + 1)
+        return Read.between(match[1], int(match[2]), int(match[3])) if match[3] else Read(path=match[1])
     return None
 
 

@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 from unstep.core.effects import Effect
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, one_line, split_lines
-from unstep.tools.files.changing import Change, ChangesFile, new_file
+from unstep.tools.files.changing import Change, ChangesFile, as_utf8
 from unstep.tools.files.location import Location, locate, missing
 from unstep.tools.files.notebooks import Cell, Notebook, as_cells
-from unstep.tools.files.replacing import Replacement, as_text, line_list
+from unstep.tools.files.replacing import Replacement, editable_text, line_list
 from unstep.tools.files.splices import with_lf, with_lines
 from unstep.tools.workspace import Workspace
 
@@ -44,7 +44,7 @@ class Edit(ChangesFile):
     def change(self, old: bytes | None, location: Location, workspace: Workspace) -> Change:
         edits = list(self.edits) or [Replacement(old_text=self.old_text or "", new_text=self.new_text or "")]
         edits = [edit.model_copy(update={"replace_all": True}) if self.replace_all else edit for edit in edits]
-        texts = [new_file(edit.new_text, location.name) for edit in edits]
+        texts = [as_utf8(edit.new_text, location.name) for edit in edits]
         if not edits[0].old_text and not old:
             created = _edited(texts[0], edits[1:], location.name, unread=False).data if edits[1:] else texts[0]
             return Change(created, f"Created {location.name}.")
@@ -81,11 +81,11 @@ class Insert(ChangesFile):
     def change(self, old: bytes | None, location: Location, workspace: Workspace) -> Change:
         if old is None:
             raise missing(workspace, location)
-        new_file(self.new_text, location.name)
+        as_utf8(self.new_text, location.name)  # refuses text that no file can hold
         return as_cells(old, location, lambda data: self._inserted(data, location.name))
 
     def _inserted(self, data: bytes, name: str) -> Change:
-        saved = as_text(data, name)
+        saved = editable_text(data, name)
         lines, added = split_lines(saved.text), split_lines(with_lf(self.new_text)) or [""]
         if self.insert_line > len(lines):
             raise ToolError(f"{name} has only {counted(len(lines), 'line')}.", hint="Use a smaller insert_line.")

@@ -35,6 +35,12 @@ class Read(Tool):
     offset: int | None = Field(default=None, description="First line, from 1")
     limit: int | None = Field(default=None, ge=0, description="Number of lines")
 
+    @classmethod
+    def between(cls, path: str, *ends: int) -> "Read":
+        """From one line to another, in either order."""
+        first = max(min(ends), 1)
+        return cls(path=path, offset=first, limit=max(*ends, 1) - first + 1)
+
     def title(self) -> str:
         return self.path if (self.offset or 1) == 1 else f"{self.path}:{self.offset}"
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from unstep.models.loose_json import mapping
+
 Schema = dict[str, Any]
 
 _MAX_DEPTH = 8
@@ -61,19 +63,19 @@ class _Compaction:
         if values := self.plain(schema.get("additionalProperties"), within):
             limits["additionalProperties"] = values
         # Null for an optional value is the same as leaving it out, but for a required one it must be known.
-        for name, given in _mapping(schema.get("properties")).items():
-            if name in _listed(schema.get("required")) and _takes_null(_mapping(given)):
+        for name, given in mapping(schema.get("properties")).items():
+            if name in _items(schema.get("required")) and _takes_null(mapping(given)):
                 described = plain["properties"][name]
                 described["description"] = f"{described.get('description', '')} May be null.".strip()
         return limits
 
     def _combined(self, schema: Schema, within: tuple[str, ...]) -> Schema:
         combined: Schema = {}
-        for part in (self.plain(part, within) for part in _listed(schema.get("allOf"))):
+        for part in (self.plain(part, within) for part in _items(schema.get("allOf"))):
             properties = {**combined.get("properties", {}), **part.get("properties", {})}
             required = [*combined.get("required", ()), *part.get("required", ())]
             combined |= part | ({"properties": properties, "required": required} if properties else {})
-        choices = [self.plain(choice, within) for choice in _listed(schema.get("anyOf") or schema.get("oneOf"))]
+        choices = [self.plain(choice, within) for choice in _items(schema.get("anyOf") or schema.get("oneOf"))]
         choices = [choice for choice in choices if choice and choice.get("type") != "null"]
         if len(choices) > 1 and schema is self._root:  # providers want a plain object at the top
             return {"properties": {k: v for choice in choices for k, v in choice.get("properties", {}).items()}}
@@ -86,25 +88,21 @@ class _Compaction:
         return target if isinstance(target, dict) and reference.startswith("#") else {}
 
 
-def _listed(value: object) -> list[Any]:
+def _items(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _mapping(value: object) -> Schema:
-    return value if isinstance(value, dict) else {}
-
-
 def _takes_null(schema: Schema) -> bool:
-    choices = _listed(schema.get("anyOf") or schema.get("oneOf"))
-    return "null" in (*_listed(schema.get("type")), *(_mapping(choice).get("type") for choice in choices))
+    choices = _items(schema.get("anyOf") or schema.get("oneOf"))
+    return "null" in (*_items(schema.get("type")), *(mapping(choice).get("type") for choice in choices))
 
 
 def _consistent(schema: Schema) -> Schema:
     """Gemini refuses a required name with no property, and an enum of anything but text."""
-    names = _listed(schema.pop("required", None))
+    names = _items(schema.pop("required", None))
     if required := [name for name in schema.get("properties", {}) if name in names]:
         schema["required"] = required
-    choices = [choice for choice in _listed(schema.pop("enum", None)) if choice is not None]
+    choices = [choice for choice in _items(schema.pop("enum", None)) if choice is not None]
     if choices and all(isinstance(choice, str) for choice in choices):
         schema |= {"type": "string", "enum": choices}
     elif choices:

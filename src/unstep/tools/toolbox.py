@@ -1,6 +1,5 @@
 """The tools on offer: what the model is told of them, and how its calls become `Tool` objects."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -76,7 +75,7 @@ def _schema(tool: type[Tool]) -> Schema:
 
 @cache
 def _spec(tool: type[Tool]) -> ToolSpec:
-    description = " ".join(inspect.cleandoc(tool.__doc__ or "").split())
+    description = " ".join((tool.__doc__ or "").split())
     listed_only = {name: value for name, value in _schema(tool)["properties"].items() if name not in tool.unlisted}
     return ToolSpec(name=tool.name, description=description, parameters=_schema(tool) | {"properties": listed_only})
 

@@ -3,7 +3,7 @@
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, one_line, split_lines
 from unstep.system.decoding import decode, is_binary
-from unstep.tools.files.changing import Change, ChangesFile, new_file
+from unstep.tools.files.changing import Change, ChangesFile, as_utf8
 from unstep.tools.files.location import Location
 from unstep.tools.files.notebooks import EMPTY, Notebook, cells_in
 from unstep.tools.files.splices import rewrite, spliced, usual_ending, with_lf
@@ -41,7 +41,7 @@ def written(old: bytes | None, content: str, location: Location) -> Change:
     """The file with that text, in the form that it was saved in."""
     lines = counted(len(split_lines(content)), "line")
     summary = f"{'Created' if old is None else 'Replaced'} {location.name} ({lines})."
-    data = new_file(content, location.name)
+    data = as_utf8(content, location.name)
     if (notebook := Notebook.at(location, old or EMPTY)) and (cells := cells_in(with_lf(content))):
         return Change(notebook.with_cells(cells, location.name), summary)
     if not old or is_binary(old) or (saved := decode(old)).lossy:

@@ -5,10 +5,11 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from unstep.core.errors import ToolError
 from unstep.core.text import clipped
+from unstep.models.loose_json import Json, mapping
 from unstep.system.decoding import decode
 from unstep.tools.files.changing import Change
 from unstep.tools.files.location import Location
@@ -24,8 +25,6 @@ HOW_TO_EDIT = (
 EMPTY = b'{\n "cells": [],\n "metadata": {},\n "nbformat": 4,\n "nbformat_minor": 5\n}\n'
 _MARKER = re.compile(r"^--- (?:cell (\d{1,9})|new cell): (code|markdown|raw) ---\n", re.MULTILINE)
 _BETWEEN = re.compile(r"[\s,:]*")
-
-Json = dict[str, Any]
 
 
 class Cell(NamedTuple):
@@ -73,13 +72,13 @@ class Notebook:
     def with_cells(self, cells: list[Cell], name: str) -> bytes:
         text = with_lf(self._saved.text)
         start, end = next((start, end) for key, start, end in _members(text, text.index("{")) if key == "cells")
-        spans = [(first, last) for _, first, last in _members(text, start)]
-        lead, trail = (text[start + 1 : spans[0][0]], text[spans[-1][1] : end - 1]) if spans else ("\n  ", "\n ")
-        pieces, unused = [], set(range(len(spans)))
+        ranges = [(first, last) for _, first, last in _members(text, start)]
+        lead, trail = (text[start + 1 : ranges[0][0]], text[ranges[-1][1] : end - 1]) if ranges else ("\n  ", "\n ")
+        pieces, unused = [], set(range(len(ranges)))
         for cell in cells:
             if cell.number in unused:
                 unused.remove(cell.number)
-                pieces.append(self._rewritten(cell, text[slice(*spans[cell.number])], lead))
+                pieces.append(self._rewritten(cell, text[slice(*ranges[cell.number])], lead))
             else:
                 fresh = {"id": uuid.uuid4().hex[:8]} if self._json.get("nbformat_minor") not in range(5) else {}
                 pieces.append(_dumped(_filled(fresh, cell), lead))
@@ -167,7 +166,7 @@ def _joined(value: object) -> str:
 def _described(output: object) -> str:
     if not isinstance(output, dict):
         return ""
-    data = output["data"] if isinstance(output.get("data"), dict) else {}
+    data = mapping(output.get("data"))
     if picture := next((kind for kind in data if kind.startswith("image/")), None):
         return f"[{picture}, not shown]"
     text = _joined(output.get("text") or data.get("text/plain") or data.get("text/markdown"))

@@ -17,7 +17,7 @@ Range = tuple[int, int]
 MAX_PLACES = 20_000
 
 
-def as_text(data: bytes, name: str) -> Decoded:
+def editable_text(data: bytes, name: str) -> Decoded:
     if is_binary(data):
         raise ToolError(f"{name} is {NOT_TEXT}.", hint="Change it with a command.")
     return decode(data)
@@ -31,35 +31,35 @@ class Replacement(BaseModel):
 
     def made_in(self, old: bytes, name: str, *, unread: bool) -> tuple[bytes, list[int]]:
         """The new bytes, and the line of each place. If it fails, a model that has not read the file gets to see it."""
-        saved = as_text(old, name)
+        saved = editable_text(old, name)
         if not self.old_text:
             hint = f"Quote the text to replace, or use write.{excerpt(split_lines(saved.text), [0]) * unread}"
             raise ToolError(f"old_text is empty, but {name} is not.", hint=hint)
-        spans = self._spans(saved.text, name, unread)
-        return self._replaced(old, saved, spans, name), _lines(saved.text, spans)
+        ranges = self._ranges(saved.text, name, unread)
+        return self._replaced(old, saved, ranges, name), _lines(saved.text, ranges)
 
-    def _spans(self, text: str, name: str, unread: bool) -> list[Range]:
+    def _ranges(self, text: str, name: str, unread: bool) -> list[Range]:
         view, wanted = with_lf(text), with_lf(self.old_text)
         found = _occurrences(view, wanted, overlapping=not self.replace_all)
         if not found:
             raise NotFound(f"old_text is not in {name}.", hint=nearest_text(split_lines(text), wanted, unread=unread))
         pairs = [match.start() - count for count, match in enumerate(re.finditer("\r\n", text))]
-        spans = [(start + bisect_left(pairs, start), end + bisect_left(pairs, end)) for start, end in found]
-        if len(spans) > 1 and not self.replace_all:
-            numbers = _lines(text, spans)
+        ranges = [(start + bisect_left(pairs, start), end + bisect_left(pairs, end)) for start, end in found]
+        if len(ranges) > 1 and not self.replace_all:
+            numbers = _lines(text, ranges)
             places = excerpt(split_lines(text), [number - 1 for number in numbers[:5]]) if unread else ""
             raise ToolError(
-                f"old_text occurs {len(spans):,} times in {name}, at lines {line_list(numbers)}.",
+                f"old_text occurs {len(ranges):,} times in {name}, at lines {line_list(numbers)}.",
                 hint=f"Add nearby text to pick one, or set replace_all.{places}",
             )
-        return spans
+        return ranges
 
-    def _replaced(self, old: bytes, saved: Decoded, spans: list[Range], name: str) -> bytes:
+    def _replaced(self, old: bytes, saved: Decoded, ranges: list[Range], name: str) -> bytes:
         text = saved.text
         if with_lf(self.old_text) == with_lf(self.new_text):  # the line ends themselves are what is to change
-            return spliced(old, saved, [Splice(start, end, self.new_text) for start, end in spans], name)
+            return spliced(old, saved, [Splice(start, end, self.new_text) for start, end in ranges], name)
         usual, splices = usual_ending(text), list[Splice]()
-        for start, end in spans:
+        for start, end in ranges:
             line_end = text.find("\n", start, start + 10_000)
             local = usual if line_end < 0 else usual_ending(text[max(0, line_end - 1) : line_end + 1])
             splices += rewrite(text[start:end], self._replacement(text[start:end]), local, start)
@@ -81,17 +81,17 @@ def _occurrences(view: str, wanted: str, *, overlapping: bool) -> list[Range]:
         loose = r"(?<![ \t])" + loose  # or a long run of blanks would be scanned again from each of them
     exact = wanted in view or not wanted.strip()
     pattern = re.compile(re.escape(wanted) if exact else loose)
-    spans = [match.span() for match in islice(pattern.finditer(view), MAX_PLACES + 1)]
-    if len(spans) > MAX_PLACES:
+    ranges = [match.span() for match in islice(pattern.finditer(view), MAX_PLACES + 1)]
+    if len(ranges) > MAX_PLACES:
         raise ToolError(f"old_text occurs over {MAX_PLACES:,} times.", hint="Quote more text, or use a command.")
-    if exact and overlapping and len(spans) == 1 and (second := pattern.search(view, spans[0][0] + 1)):
-        spans.append(second.span())
-    return spans
+    if exact and overlapping and len(ranges) == 1 and (second := pattern.search(view, ranges[0][0] + 1)):
+        ranges.append(second.span())
+    return ranges
 
 
-def _lines(text: str, spans: list[Range]) -> list[int]:
+def _lines(text: str, ranges: list[Range]) -> list[int]:
     separator, numbers, number, position = "\n" if "\n" in text else "\r", [], 1, 0
-    for start, _ in spans:
+    for start, _ in ranges:
         number, position = number + text.count(separator, position, start), start
         numbers.append(number)
     return numbers

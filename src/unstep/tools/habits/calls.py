@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from unstep.core.errors import ToolError
 from unstep.tools.arguments import ToolArguments, coerced, plain, take
-from unstep.tools.habits.commands import as_command, as_job, as_job_stop
+from unstep.tools.habits.commands import as_command, as_job
 
 Call = tuple[str, ToolArguments]
 
@@ -20,6 +20,7 @@ _OTHER_NAMES = {
     "write": "writefile writetofile createfile create",
     "edit": "editfile multiedit strreplace strreplacefile replace searchreplace replacestringinfile",
     "editor": "strreplaceeditor strreplacebasededittool texteditor fileeditor",
+    "notebook_edit": "",
     "apply_patch": "patch",
     "grep": "rg ripgrep grepsearch grepfiles searchfilecontent",
     "glob": "find findfiles globfilesearch",
@@ -42,7 +43,7 @@ _RANGE = re.compile(r"\s*(\d{1,9})\s*[-:,]\s*(\d{1,9}|-1|)\s*")
 
 def meaning_of(name: str) -> str:
     """The name to look that tool up by, and to give to `translated`."""
-    return _NAMES.get(plain(name)) or ("notebook_edit" if plain(name) == "notebookedit" else name.lower())
+    return _NAMES.get(plain(name)) or name.lower()
 
 
 def is_translated(name: str) -> bool:
@@ -119,16 +120,8 @@ def _grep(arguments: ToolArguments) -> Call:
     return "grep", arguments
 
 
-def _fetch(arguments: ToolArguments) -> Call:
-    for wish in ("prompt", "format", "timeout"):  # the model gets the page itself, and answers its own question
-        take(arguments, wish)
-    return "fetch", arguments
-
-
-def _task(arguments: ToolArguments) -> Call:
-    for wish in ("model", "runinbackground", "maxturns", "name"):  # the report is the same, only not sooner or cheaper
-        take(arguments, wish)
-    return "task", arguments
+def _without(tool: str, *ignored: str) -> Callable[[ToolArguments], Call]:
+    return lambda arguments: (tool, {name: value for name, value in arguments.items() if plain(name) not in ignored})
 
 
 def _todo(arguments: ToolArguments) -> Call:
@@ -173,23 +166,18 @@ def _option(option: object) -> object:
     return str(option) if isinstance(option, int | float) else option
 
 
-def _skill(arguments: ToolArguments) -> Call:
-    take(arguments, "args")  # the model has them already
-    return "skill", arguments
-
-
 _TRANSLATIONS: dict[str, Callable[[ToolArguments], Call]] = {
     "bash": as_command,
     "job": as_job,
-    "stop_job": as_job_stop,
+    "stop_job": lambda arguments: ("job", arguments | {"stop": True}),
     "editor": _editor,
     "read": _read,
     "list": _list,
     "edit": _edit,
     "grep": _grep,
-    "fetch": _fetch,
-    "task": _task,
+    "fetch": _without("fetch", "prompt", "format", "timeout"),  # the model gets the page, and answers its own question
+    "task": _without("task", "model", "runinbackground", "maxturns", "name"),  # the report is the same without them
     "todo": _todo,
     "ask_user": _ask,
-    "skill": _skill,
+    "skill": _without("skill", "args"),  # the model has them already
 }

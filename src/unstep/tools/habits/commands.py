@@ -24,6 +24,8 @@ def as_command(arguments: ToolArguments) -> tuple[str, ToolArguments]:
     command = take(arguments, "command", "cmd")
     workdir = take(arguments, "workdir", "cwd", "directory", "dir", "dirpath", "workingdirectory", "workingdir")
     if isinstance(command, list) and command and all(isinstance(word, str) for word in command):
+        if len(command) == 2 and re.fullmatch(_PROGRAM, command[0]):
+            return "apply_patch", {"input": command[1], "workdir": workdir}
         command = _command_line(command)
     if isinstance(command, str) and BEGIN in command and (patch := _patch_in(command, workdir)):
         return "apply_patch", patch
@@ -47,8 +49,6 @@ def as_command(arguments: ToolArguments) -> tuple[str, ToolArguments]:
 def _command_line(words: list[str]) -> str:
     if len(words) == 3 and os.path.basename(words[0]) in ("bash", "sh") and words[1] in ("-c", "-lc"):
         return words[2]
-    if len(words) == 2 and re.fullmatch(_PROGRAM, words[0]):
-        return f"apply_patch <<'UNSTEP_PATCH'\n{words[1].rstrip()}\nUNSTEP_PATCH"
     return words[0] if len(words) == 1 else shlex.join(words)
 
 
@@ -70,10 +70,6 @@ def as_job(arguments: ToolArguments) -> tuple[str, ToolArguments]:
     if take(arguments, "block") is True:
         arguments["until"] = "exit"
     return "job", arguments
-
-
-def as_job_stop(arguments: ToolArguments) -> tuple[str, ToolArguments]:
-    return "job", arguments | {"stop": True}
 
 
 def _seconds(milliseconds: object) -> float:

@@ -7,6 +7,7 @@ import mcp_types as types
 
 from unstep.core.errors import ToolError
 from unstep.core.messages import Image
+from unstep.core.text import clipped
 from unstep.tools.base import Output
 from unstep.tools.files.images import as_image
 
@@ -28,10 +29,7 @@ def as_output(result: types.CallToolResult) -> Output:
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
     text = "\n".join(texts) or ("The result is an image." if images else "The result is empty.")
-    if len(text) > MAX_CHARACTERS:
-        head, tail = text[: MAX_CHARACTERS * 4 // 5], text[-MAX_CHARACTERS // 5 :]
-        text = f"{head}\n[{len(text) - MAX_CHARACTERS:,} characters are left out.]\n{tail}"
-    return Output(text, tuple(images), failed=bool(result.is_error))
+    return Output(clipped(text, MAX_CHARACTERS), tuple(images), failed=bool(result.is_error))
 
 
 def prompt_output(result: types.GetPromptResult) -> Output:

@@ -121,10 +121,9 @@ class Server:
 
     async def _for_oauth(self) -> McpServer:
         if not self.config.url or self.config.disabled:
-            why = (
-                "is disabled" if self.config.disabled else "is a program, and takes its keys from `env` in its settings"
-            )
-            raise UsageError(f"MCP server {one_line(self.name)} {why}.", hint="Only a server with a url has a sign-in.")
+            why = "disabled" if self.config.disabled else "a program, and takes its keys from `env` in its settings"
+            hint = "Only a server with a url has a sign-in."
+            raise UsageError(f"MCP server {one_line(self.name)} is {why}.", hint=hint)
         try:
             return await self._prepared()
         except UnstepError as error:

@@ -12,7 +12,7 @@ from pathlib import Path
 from unstep.core.errors import ToolError
 from unstep.core.text import counted, one_line, split_lines
 from unstep.system.decoding import MAX_WHOLE_BYTES, decode, is_binary, stream_lines
-from unstep.tools.search.names import IGNORED_HINT, Found, glob_matcher
+from unstep.tools.search.names import IGNORED_HINT, SearchResult, glob_matcher
 from unstep.tools.search.walk import Query, Walk
 
 Hit = tuple[str, re.Match[str] | None, int]  # a line, the match that it is part of, and 1 if that starts there
@@ -38,7 +38,7 @@ _POSIX_CLASSES = {
 }
 
 
-def find_lines(query: Query) -> Found:
+def find_lines(query: Query) -> SearchResult:
     regex = _compiled(query)
     walk = Walk(query)
     rows: list[str] = []
@@ -67,10 +67,10 @@ def find_lines(query: Query) -> Found:
             if more or not rows or (matches > 1 and not query.files_only)
             else []
         )
-        return Found("\n".join(rows + last).removeprefix("--\n"), total if complete else f"over {total}")
+        return SearchResult("\n".join(rows + last).removeprefix("--\n"), total if complete else f"over {total}")
     # In grep's basic syntax `\|` means "or", and models carry the habit over.
     hints = IGNORED_HINT * walk.passed_ignored + ' For "or", write | alone.' * ("\\|" in regex.pattern)
-    return Found(f"No matches.{hints}", "no matches")
+    return SearchResult(f"No matches.{hints}", "no matches")
 
 
 def _compiled(query: Query) -> re.Pattern[str]:

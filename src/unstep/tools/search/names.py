@@ -20,25 +20,25 @@ def glob_matcher(patterns: list[str]) -> Callable[[str], bool]:
     return lambda path: bool(wanted(path)) and not unwanted(path)
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """What the model gets, and the count that the user sees."""
 
     text: str
     summary: str
 
 
-def find_names(query: Query) -> Found:
+def find_names(query: Query) -> SearchResult:
     walk = Walk(query)
     paths = _matching(walk, query.glob)
     if not paths and "/" not in query.glob and "**" not in query.glob:  # `*.py` is often meant for any depth
         paths = _matching(walk, f"**/{query.glob}")
     if not paths:
-        return Found("No paths match." + IGNORED_HINT * walk.passed_ignored, "no paths")
+        return SearchResult("No paths match." + IGNORED_HINT * walk.passed_ignored, "no paths")
     rows = [one_line(query.prefix + path) for path in sorted(paths)[: query.limit]]
     del rows[bisect(list(accumulate(map(len, rows))), query.room) + 1 :]
     if len(paths) > len(rows):
         rows.append(f"[{len(paths) - len(rows):,} more. Narrow the pattern.]")
-    return Found("\n".join(rows), counted(len(paths), "path"))
+    return SearchResult("\n".join(rows), counted(len(paths), "path"))
 
 
 def _matching(walk: Walk, pattern: str) -> list[str]:

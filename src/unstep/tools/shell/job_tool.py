@@ -5,7 +5,7 @@ from pydantic import Field
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob
 from unstep.core.text import first_line, one_line
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.shell.jobs import Job
+from unstep.tools.shell.jobs import NONE_STARTED, Job
 from unstep.tools.shell.launch import seconds_in
 from unstep.tools.workspace import Workspace
 
@@ -53,11 +53,8 @@ class JobTool(Tool):
         if self.id is None:
             listing = "\n".join(f"{job.id} ({job.state}): {first_line(job.command)}" for job in jobs.list())
             if not listing:
-                return Output("No job has been started. To run a command, use bash.", failed=self._acts)
-            return Output(
-                f"Nothing was done. Give the id of one of these:\n{listing}" if self._acts else listing,
-                failed=self._acts,
-            )
+                return Output(NONE_STARTED, failed=self._acts)
+            return Output("Nothing was done. Give the id of one of these:\n" * self._acts + listing, failed=self._acts)
         job = jobs.get(self.id)
         if self._stops:
             await jobs.stop(self.id)

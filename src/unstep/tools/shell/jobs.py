@@ -22,7 +22,7 @@ MOST_UNSEARCHED = 64 << 20  # bytes by which a search may fall behind the output
 START_SECONDS = 3.0  # the longest wait for a job's first words
 QUIET_SECONDS = 0.5  # output has settled after this much silence
 STOP_SECONDS = 2.0  # for a server to shut down in good order
-NONE_STARTED = "None was started. To run a command, use bash."
+NONE_STARTED = "No job has been started. To run a command, use bash."
 
 
 async def _first_of(*awaited: Awaitable[object], seconds: float | None) -> None:
