@@ -78,7 +78,7 @@ async def open_session(
         open_history(project, log, emit, watch=True, still_writing=jobs.still_writing) as history,
         open_executor(history, options.folder, _approve if options.approve_all else approver, mode, jobs) as executor,
         closing(await asyncio.to_thread(SessionModel, options, settings, log, history.emit)) as model,
-        closing(Servers({**settings.mcp_servers, **(servers or {})}, server_host(executor, ask_form))) as mcp,
+        closing(Servers({**settings.mcp_servers, **(servers or {})}, _server_host(executor, ask_form))) as mcp,
     ):
         executor.workspace.withhold_keys()
         executor.workspace.is_own_change = partial(is_own_change, history, None)
@@ -91,7 +91,7 @@ async def open_session(
             yield session
 
 
-def server_host(executor: Executor, ask_form: AskForm | None = None) -> Host:
+def _server_host(executor: Executor, ask_form: AskForm | None) -> Host:
     workspace = executor.workspace
     return Host(workspace.root, workspace.env, executor.history.warn, workspace.secrets, ask_form)
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from unstep.core.messages import Image, Message, Request
 from unstep.models.endpoint import Endpoint
@@ -10,16 +11,16 @@ from unstep.models.partial_reply import PartialReply
 from unstep.models.quirks import ServerQuirks
 
 
+@dataclass
 class Exchange(ABC):
     """One attempt at a request: writes its body, and reads its reply into a `PartialReply`."""
 
     history_key = "messages"
 
-    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
-        self.endpoint = endpoint
-        self.quirks = quirks
-        self.reply = reply
-        self.opens = True  # the messages that it is given next start the conversation
+    endpoint: Endpoint
+    quirks: ServerQuirks
+    reply: PartialReply
+    opens: bool = True  # the messages that it is given next start the conversation
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from unstep.core.messages import AssistantMessage, Image, Message, Reasoning, Request, Text, ToolCall, ToolResult, Usage
-from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
 from unstep.models.loose_json import Json, amount, count, mapping, mappings, parsed_object, string
-from unstep.models.partial_reply import PartialReply, Piece, PieceKind, Stop
+from unstep.models.partial_reply import Piece, PieceKind, Stop
 from unstep.models.protocols.base import Exchange, data_url
-from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import DONE, WHOLE
 
 _OPEN, _CLOSE = "<think>", "</think>"
@@ -67,15 +66,14 @@ _BROKEN = {
 _BRIDGE = {"role": "assistant", "content": "Noted."}
 
 
+@dataclass
 class ChatExchange(Exchange):
     """One request and its reply, as chat completions."""
 
     route = "/chat/completions"
 
-    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
-        super().__init__(endpoint, quirks, reply)
-        self._open_calls: dict[int | None, Piece] = {}
-        self._tags = ThinkTags()
+    _open_calls: dict[int | None, Piece] = field(default_factory=dict)
+    _tags: ThinkTags = field(default_factory=ThinkTags)
 
     def items(self, history: Iterable[Message]) -> list[Json]:
         messages = list(self._messages(history))
@@ -182,10 +180,10 @@ class ChatExchange(Exchange):
         return whole
 
     def _take_delta(self, delta: Json, whole: bool) -> None:
-        for field in _REASONING_FIELDS:
-            if thought := string(delta.get(field)):
+        for name in _REASONING_FIELDS:
+            if thought := string(delta.get(name)):
                 piece = self.reply.piece("reasoning", "reasoning")
-                piece.native.setdefault("field", field)
+                piece.native.setdefault("field", name)
                 self.reply.extend(piece, thought)
                 break
         for detail in mappings(delta.get("reasoning_details")):
@@ -243,10 +241,10 @@ def _starts_another(piece: Piece, call_id: str, name: str, arguments: str) -> bo
 def _add_detail(details: list[Json], detail: Json) -> None:
     """OpenRouter streams a block in fragments, with the signature in the last, and wants the block back."""
     last = details[-1] if details else {}
-    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
-    if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-        text = string(last.get(field)) + string(detail.get(field))
-        last.update({key: value for key, value in detail.items() if value}, **{field: text})
+    name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
+    if name and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+        text = string(last.get(name)) + string(detail.get(name))
+        last.update({key: value for key, value in detail.items() if value}, **{name: text})
     else:
         details.append(dict(detail))
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from unstep.core.messages import (
@@ -20,9 +21,8 @@ from unstep.core.messages import (
 from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
 from unstep.models.loose_json import Json, count, mapping, mappings, string
-from unstep.models.partial_reply import PartialReply, Stop
+from unstep.models.partial_reply import Stop
 from unstep.models.protocols.base import Exchange
-from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import WHOLE
 
 # Nothing here needs a later version, and every gateway knows this one.
@@ -42,12 +42,11 @@ _STOPS: dict[str, Stop] = {
 }
 
 
+@dataclass
 class MessagesExchange(Exchange):
     """One request and its reply, as Messages."""
 
-    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
-        super().__init__(endpoint, quirks, reply)
-        self._counts: dict[str, int] = {}
+    _counts: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
     def headers(endpoint: Endpoint) -> dict[str, str]:

@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from unstep.core.messages import AssistantMessage, Image, Message, Reasoning, Request, Text, ToolResult, Usage
-from unstep.models.endpoint import Endpoint
 from unstep.models.failures import Failure, from_payload
 from unstep.models.loose_json import Json, count, ends_early, mapping, mappings, string
-from unstep.models.partial_reply import PartialReply, Piece, PieceKind
+from unstep.models.partial_reply import Piece, PieceKind
 from unstep.models.protocols.base import Exchange, data_url
-from unstep.models.quirks import ServerQuirks
 from unstep.models.sse import WHOLE
 
 _ITEMS: dict[str, PieceKind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
@@ -47,16 +45,16 @@ class _Position:
         return same
 
 
+@dataclass
 class ResponsesExchange(Exchange):
     """One request and its reply, as Responses."""
 
     route = "/responses"
     history_key = "input"
 
-    def __init__(self, endpoint: Endpoint, quirks: ServerQuirks, reply: PartialReply) -> None:
-        super().__init__(endpoint, quirks, reply)
-        self._positions: list[_Position] = []
-        self._call_cut = self._refused = False
+    _positions: list[_Position] = field(default_factory=list)
+    _call_cut: bool = False
+    _refused: bool = False
 
     def items(self, history: Iterable[Message]) -> list[Json]:
         return [item for message in history for item in _items(message)]
