@@ -1,13 +1,11 @@
 """The `job` tool."""
 
-import re
-
 from pydantic import Field
 
 from unstep.core.effects import AwaitsJob, Effect, FeedsJob
 from unstep.core.text import first_line, one_line
 from unstep.tools.base import Output, StepContext, Tool
-from unstep.tools.shell.jobs import Job
+from unstep.tools.shell.jobs import NONE_STARTED, Job
 from unstep.tools.shell.launch import seconds_in
 from unstep.tools.workspace import Workspace
 
@@ -55,11 +53,8 @@ class JobTool(Tool):
         if self.id is None:
             listing = "\n".join(f"{job.id} ({job.state}): {first_line(job.command)}" for job in jobs.list())
             if not listing:
-                return Output("No job has been started. To run a command, use bash.", failed=self._acts)
-            return Output(
-                f"Nothing was done. Give the id of one of these:\n{listing}" if self._acts else listing,
-                failed=self._acts,
-            )
+                return Output(NONE_STARTED, failed=self._acts)
+            return Output("Nothing was done. Give the id of one of these:\n" * self._acts + listing, failed=self._acts)
         job = jobs.get(self.id)
         if self._stops:
             await jobs.stop(self.id)
@@ -81,17 +76,9 @@ class JobTool(Tool):
         elif self.until.strip().lower() == "exit":
             if not await job.ends_within(seconds):
                 return f"\n[It has not ended after {seconds:g} s.]"
-        elif not await job.prints_within(_pattern(self.until), seconds):
+        elif not await job.prints_within(self.until, seconds):
             return f"\n[Nothing matched {one_line(self.until, 80)}{f' in {seconds:g} s' if job.running else ''}.]"
         return ""
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    """It matches as plain text too, since words such as `Ready (dev)` are often not meant as an expression."""
-    try:
-        return re.compile(f"{text}|{re.escape(text)}")
-    except (re.error, OverflowError, RecursionError):
-        return re.compile(re.escape(text))
 
 
 def job_report(job: Job, output: str) -> Output:
