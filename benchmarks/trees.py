@@ -120,6 +120,7 @@ class Trees:
                 git.stdin.write(b"M %b inline %b\ndata %d\n%b\n" % (mode, name.encode(), len(data), data))
         require(git.returncode == 0, "git fast-import failed")
         self._home.run(root, "git", "reset", "-q")
+        self._home.run(root, "git", "write-tree")  # a clone's index has its trees noted too
 
     def _unpack_django(self, root: Path) -> None:
         pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--no-binary", "django"]

@@ -24,18 +24,18 @@ LABEL = f"{sys.executable} -c \"import os; os.setxattr('%s', 'user.label', b'x')
 def shortcuts(monkeypatch):
     monkeypatch.setattr("unstep.snapshots.capture.tree_writer._WORTH_BULK", 0)
     monkeypatch.setattr(prescan, "_WORTH_A_PRESCAN", 1)
-    monkeypatch.setattr(workers, "_FILES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(workers.WorkerPool, "grow", lambda self, size, grow=workers.WorkerPool.grow: grow(self, 2))
     monkeypatch.setattr(workers, "_spare_cores", lambda: 2)
 
 
 @pytest.fixture
 def workers_do_all(shortcuts, monkeypatch):
-    monkeypatch.setattr(workers.WorkerPool, "own_share", lambda self: iter(()))
+    monkeypatch.setattr(workers, "_claimed", lambda items, tickets: iter(()))  # in this process alone
 
 
 @pytest.fixture
 def no_workers(shortcuts, monkeypatch):
-    monkeypatch.setattr(workers.WorkerPool, "_start", lambda self, stack: None)
+    monkeypatch.setattr(workers.WorkerPool, "grow", lambda self, size: None)
 
 
 def captured_plainly(bench):
@@ -50,10 +50,8 @@ def captured_plainly(bench):
 def test_workers_store_just_what_one_process_would(project, workers_do_all, monkeypatch):
     bench = project(ODDITIES + (LABEL % "plain.txt" if sys.platform == "linux" else ""), git=True)
     let_stamps_settle(bench.root)
-    stored, results = [], workers.WorkerPool.results
-    monkeypatch.setattr(
-        workers.WorkerPool, "results", lambda *given: [stored.extend(r[0]) or r for r in results(*given)]
-    )
+    stored, awaited = [], workers._awaited
+    monkeypatch.setattr(workers, "_awaited", lambda *given: (stored.extend(r[0]) or r for r in awaited(*given)))
 
     snapshot = bench.capture()
 
@@ -75,14 +73,23 @@ def test_a_worker_that_cannot_start_or_dies_loses_nothing(open_bench, workers_do
 
 def test_cancelling_leaves_no_worker_behind(open_bench, workers_do_all, monkeypatch):
     bench, cancel, started = open_bench(False), threading.Event(), []
-    monkeypatch.setattr(
-        workers.WorkerPool, "own_share", lambda self: started.extend(self._workers) or cancel.set() or iter(())
-    )
-    with pytest.raises(CaptureCancelled):
+    pool = bench.worktree._capturer._pool
+    with monkeypatch.context() as patch, pytest.raises(CaptureCancelled):
+        patch.setattr(workers, "_claimed", lambda *_: started.extend(pool._workers) or cancel.set() or iter(()))
         bench.capture(cancel=cancel)
     assert started
     assert all(worker.returncode is not None for worker in started)
     assert bench.capture() == captured_plainly(bench)
+
+
+def test_a_session_without_a_journal_keeps_its_workers_until_it_closes(open_bench, shortcuts):
+    bench = open_bench(False)
+    bench.capture()
+    started = list(bench.worktree._capturer._pool._workers)
+    bench.round_trip("echo more >> plain.txt")
+    assert started and all(worker.poll() is None for worker in started)
+    bench.worktree.close()
+    assert all(worker.returncode is not None for worker in started)
 
 
 def test_a_folder_swapped_for_a_symlink_before_it_is_read_is_not_followed(open_bench, no_workers, monkeypatch):
@@ -119,10 +126,11 @@ def test_workers_spare_the_scan_all_but_the_folder_that_changed(open_bench, work
     ],
 )
 def test_the_prescan_misses_no_change(open_bench, no_workers, monkeypatch, script):
-    bench, spared, unchanged = open_bench(False, git=True), [], prescan.unchanged_folders
-    target = "unstep.snapshots.capture.capturer.unchanged_folders"
-    monkeypatch.setattr(target, lambda *given: spared.append(unchanged(*given)) or spared[-1])
+    bench, spared, unchanged = open_bench(False, git=True), [], prescan.Prescan.unchanged_folders
+    monkeypatch.setattr(prescan.Prescan, "unchanged_folders", lambda *a: spared.append(unchanged(*a)) or spared[-1])
     let_stamps_settle(bench.root)
+    bench.capture()
+    bench.capture()  # from here on, it remembers its digests
     bench.round_trip(script)
     assert any(spared)
     assert bench.capture() == captured_plainly(bench)

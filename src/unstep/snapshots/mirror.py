@@ -10,18 +10,19 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unstep.core.errors import SnapshotError
-from unstep.core.paths import ancestors, depth, join
+from unstep.core.paths import ancestors, depth, join, split
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
 from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
 from unstep.snapshots.kinds import personal_ignore_rules
 from unstep.snapshots.mirror_policy import Allowance, has_secret_name, holds_secret
-from unstep.snapshots.storage.entries import FOLDER, SYMLINK, Entry, is_uncovered, parse_line
-from unstep.snapshots.storage.layout import ENCODING, TREE_MODE, git_mode, is_refused_by_git, tree_data
+from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, SYMLINK, Entry, is_uncovered, parse_line
+from unstep.snapshots.storage.layout import ENCODING, TREE_MODE, git_mode, is_refused_by_git, tree_data, without_record
 from unstep.snapshots.storage.objects import LARGE, object_id
 from unstep.snapshots.storage.refs import agent_ref
 from unstep.snapshots.storage.snapshot import Snapshot
@@ -222,6 +223,9 @@ class _Builder:
         if known == origin and (tree is None or self._has(tree)):
             return tree
         self._rebuilt += 1
+        if tree := self._as_staged(path, folder):
+            self._memory.folders[path] = origin, tree
+            return tree
         if own := self._trees.child(folder, ".gitignore"):
             rules = hashlib.sha1(rules + own.oid).digest()
         rows = list(self._rows(path, folder, rules, ignored))
@@ -231,6 +235,17 @@ class _Builder:
             self._new_trees[tree] = data
         self._memory.folders[path] = origin, tree
         return tree
+
+    @cached_property
+    def _staged_trees(self) -> set[tuple[bytes, bytes]]:
+        return self._index.cached_trees()
+
+    def _as_staged(self, path: str, folder: Entry) -> bytes | None:
+        """Most folders hold only files that are staged as they are, which one hash shows."""
+        if folder.oid == EMPTY_TREE:
+            return None
+        tree = object_id(b"tree", without_record(self._trees.objects.read(folder.oid)))
+        return tree if (os.fsencode(split(path)[1]), tree) in self._staged_trees and self._has(tree) else None
 
     def _rows(self, path: str, folder: Entry, rules: bytes, ignored: bool) -> Iterator[tuple[bytes, bytes, bytes]]:
         prefix, staged = os.fsencode(join(path, "")), self._index.paths.get

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +59,7 @@ class Store:
         self.epoch = b""  # changes whenever objects may have been removed
         self.refs = Refs(path, self.objects.scratch)
         self.stand_ins = StandIns(path, self.objects.scratch)
+        self._read_snapshot = lru_cache(16)(partial(read_snapshot, self.objects))  # a step asks ten times
         self._audited: bytes | None = None  # the epoch at the last search for damage
         self._lock, self._epoch_file = path / "lock", path / "epoch"
         with explained("Cannot open the undo store"):
@@ -133,7 +135,8 @@ class Store:
         return {name for snapshot in snapshots for name in (snapshot, stand_ins.get(snapshot, snapshot))}
 
     def load(self, snapshot: SnapshotId) -> Snapshot:
-        loaded = read_snapshot(self.objects, self.resolve(snapshot))
+        held = self._holds(snapshot)
+        loaded = self._read_snapshot(snapshot) if held else read_snapshot(self.objects, self.resolve(snapshot))
         return loaded._replace(folder=self._moved.get(loaded.folder, loaded.folder))
 
     def save(self, snapshot: Snapshot) -> SnapshotId:

@@ -277,5 +277,4 @@ class Worktree:
                     self.store.objects.inventory.save()
                     self._capturer.save()
                     self.store.lease.release(self._slot)
-        self._capturer.journal.close()
-        self._capturer.journal = Journal()
+        self._capturer.close()

@@ -9,8 +9,12 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 if sys.platform == "darwin":
     import fcntl
@@ -59,6 +63,13 @@ class SyncGroup:
             os.close(self._waiting.pop())
 
 
+@cache
+def _threads() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_THREADS, "sync")
+
+
 def _sync_each(descriptors: list[int]) -> None:
     failures: list[OSError] = []
 
@@ -69,12 +80,10 @@ def _sync_each(descriptors: list[int]) -> None:
             except OSError as error:
                 failures.extend([error] * (error.errno not in _UNSUPPORTED))
 
-    threads = [threading.Thread(target=sync, args=(n,)) for n in range(1, min(_THREADS, len(descriptors)))]
-    for thread in threads:
-        thread.start()
+    others = [_threads().submit(sync, first) for first in range(1, min(_THREADS, len(descriptors)))]
     sync(0)
-    for thread in threads:
-        thread.join()
+    for other in others:
+        other.result()
     if failures:
         raise failures[0]
 

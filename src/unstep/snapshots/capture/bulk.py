@@ -4,13 +4,13 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 from unstep.snapshots.attributes import Owner, current_user, read_xattrs
 from unstep.snapshots.capture.folder import Folder, settles_at, size_of, stamp_of
-from unstep.snapshots.capture.workers import WorkerPool, workers_for
+from unstep.snapshots.capture.workers import WorkerPool
 from unstep.snapshots.storage.entries import FILE, plain_line
 from unstep.snapshots.storage.objects import LARGE, Batch, Objects
 from unstep.snapshots.walker import ANYWHERE, NO_SURPRISES, OpenFolder
@@ -72,16 +72,24 @@ def _work(store: Path, groups: Iterator[FileGroup]) -> tuple[list[StoredGroup], 
     return stored, objects.inventory.stamps
 
 
-def store_ordinary_files(
-    unread: dict[str, tuple[Folder, list[str]]], objects: Objects, batch: Batch, progress: Callable[..., None]
-) -> None:
-    """`unread` gives the folder at each location, with names that have only a stamp so far."""
+@contextmanager
+def storing_ordinary_files(
+    unread: dict[str, tuple[Folder, list[str]]],
+    objects: Objects,
+    batch: Batch,
+    pool: WorkerPool,
+    progress: Callable[..., None],
+) -> Iterator[None]:
+    """`unread` gives the folder at each location, with names that have only a stamp so far.
+
+    The workers start at once, and this process joins them when the block ends.
+    """
 
     def take(location: str, files: dict[str, bytes]) -> None:
         folder = unread[location][0]
         known = folder.files
         # The scan's stamp vouches that this is the project's file, however its path was resolved.
-        files = {name: file for name, file in files.items() if file.startswith(known[name])}
+        files = {name: file for name, file in files.items() if name in known and file.startswith(known[name])}
         known.update(files)
         progress(0, folder.own_size if len(files) == len(known) else sum(map(size_of, files.values())))
 
@@ -90,11 +98,11 @@ def store_ordinary_files(
         for location, (_, names) in unread.items()
         for start in range(0, len(names), _FILES_IN_A_GROUP)
     ]
-    workers = workers_for(2 * sum(len(names) for _, names in groups))  # reading is more work than a scan
-    with WorkerPool(workers, partial(_work, objects.folder.parent), groups, objects.scratch) as pool:
-        for stored in _store(pool.own_share(), batch):
+    with pool.share(partial(_work, objects.folder.parent), groups, progress) as shares:
+        yield
+        for stored in _store(shares.own, batch):
             take(*stored)
-        for result, stamps in pool.results(progress):
+        for result, stamps in shares.results:
             objects.inventory.adopt(stamps)
             for stored in result:
                 take(*stored)

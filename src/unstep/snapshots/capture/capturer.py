@@ -11,10 +11,11 @@ from unstep.snapshots.capture import cache, kernel, room
 from unstep.snapshots.capture.budget import Budget
 from unstep.snapshots.capture.folder import TICK, Folder, Tree
 from unstep.snapshots.capture.journal import DirtyPaths, Journal
-from unstep.snapshots.capture.prescan import unchanged_folders
+from unstep.snapshots.capture.prescan import Prescan
 from unstep.snapshots.capture.scan import Scan
 from unstep.snapshots.capture.scope import CaptureScope, Progress
 from unstep.snapshots.capture.tree_writer import TreeWriter
+from unstep.snapshots.capture.workers import WorkerPool
 from unstep.snapshots.errors import NO_SPACE, CaptureCancelled
 from unstep.snapshots.git.paths import OUTSIDE, outside_git_folder
 from unstep.snapshots.storage.objects import Objects
@@ -42,6 +43,8 @@ class Capturer:
         self._surroundings: object = None
         self._mounts = kernel.Mounts(b"")
         self._mapped: set[str] = set()
+        self._pool = WorkerPool(objects.scratch)
+        self._prescan = Prescan(self._pool)
 
     @property
     def latest(self) -> str:
@@ -84,6 +87,8 @@ class Capturer:
                 self._snapshot, self._unsaved = "", True
                 (self._write_what_fits if sparing else self._write_tree)(tree, walker, progress)
         self._tree = tree
+        if self.journal.watches:  # else every capture has work for it
+            self._pool.close()
         if first and newcomers >= _WORTH_SAVING:
             self.save()
         progress.report()
@@ -96,6 +101,11 @@ class Capturer:
             with suppress(OSError):  # it is only a cache
                 cache.save(self._objects, self._state / "cache", self._conditions, self._tree, self._snapshot)
                 self._unsaved = False
+
+    def close(self) -> None:
+        self._pool.close()
+        self.journal.close()
+        self.journal = Journal()
 
     def _load(self) -> Tree:
         tree, self._snapshot = cache.load(self._objects, self._state / "cache", self._conditions) or (
@@ -128,7 +138,7 @@ class Capturer:
         if dirty.everything or dirty.mappings or was_mapped:
             self._mapped = set(kernel.mapped_files(self._scope.root))
         if dirty.everything:
-            scan.everything(self._prescan(tree, progress))
+            scan.everything(self._unchanged_folders(tree, progress))
         else:
             scan.revisit(dirty.paths | self._mapped | was_mapped)
         scan.settle_deferred()
@@ -137,12 +147,12 @@ class Capturer:
             Budget(tree.root, self._scope.limits, rules).apply(scan.newcomers)
         return len(scan.newcomers)
 
-    def _prescan(self, tree: Tree, progress: Progress) -> set[Folder]:
+    def _unchanged_folders(self, tree: Tree, progress: Progress) -> set[Folder]:
         """A journal has to be shown each folder before it is looked at, so it gets no such shortcut."""
         if self.journal.watches or self._scope.only:
             return set()
         locate = partial(self._scope.locate, outside=tree.outside)
-        return unchanged_folders(tree.root, locate, self._objects.scratch, progress)
+        return self._prescan.unchanged_folders(tree.root, locate, progress)
 
     def _write_what_fits(self, tree: Tree, walker: SafeWalker, progress: Progress) -> None:
         try:
@@ -159,7 +169,7 @@ class Capturer:
         with self._objects.batch() as batch:
             writer = TreeWriter(tree, self._scope, walker, self._objects, self._copies, batch, progress)
             try:
-                writer.read_files(self._mapped)
+                writer.read_files(self._mapped, self._pool)
                 root = writer.write_folders()
             except CaptureCancelled:
                 batch.flush()  # the next capture goes on from here

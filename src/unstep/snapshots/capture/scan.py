@@ -123,7 +123,8 @@ class Scan:
             place = self._walker.enter(folder.path)
             stamp = self._note_folder(folder, place, location)
             if names is None:
-                self._journal.watch_folder(folder.path, place, local=self._mounts.is_local(location))
+                if self._journal.watches:
+                    self._journal.watch_folder(folder.path, place, local=self._mounts.is_local(location))
                 if (names := self._list(folder, place, stamp)) is None:
                     return
             self._examine(folder, place, self._wanted(folder, names))

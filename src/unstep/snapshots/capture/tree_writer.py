@@ -12,7 +12,7 @@ from unstep.core.errors import SnapshotError
 from unstep.core.paths import join, split
 from unstep.core.text import one_line
 from unstep.snapshots.attributes import identity, owner_of, read_xattrs
-from unstep.snapshots.capture.bulk import store_ordinary_files
+from unstep.snapshots.capture.bulk import storing_ordinary_files
 from unstep.snapshots.capture.folder import (
     STAMP_SIZE,
     TICK,
@@ -29,6 +29,7 @@ from unstep.snapshots.capture.folder import (
     stamp_of,
 )
 from unstep.snapshots.capture.scope import TOO_LARGE, UNREADABLE, CaptureScope, Progress
+from unstep.snapshots.capture.workers import FILES_FOR_A_WORKER, WorkerPool
 from unstep.snapshots.git.paths import OUTSIDE, is_pack
 from unstep.snapshots.storage import layout
 from unstep.snapshots.storage.entries import FILE, PACK, SYMLINK, Entry, gaps_in, plain_line
@@ -74,18 +75,20 @@ class TreeWriter:
         self._tree, self._scope, self._walker = tree, scope, walker
         self._objects, self._copies, self._batch, self._progress = objects, copies, batch, progress
 
-    def read_files(self, mapped: Collection[str]) -> None:
+    def read_files(self, mapped: Collection[str], pool: WorkerPool) -> None:
         folders = [f for f in self._tree.root.unstored(lambda folder: not folder.left_out) if not f.left_out]
+        touched = sum(len(folder.touched) for folder in folders)
+        pool.grow(2 * touched // FILES_FOR_A_WORKER)  # reading is more work than a scan
         # The user's packs go first: they may hold most of the other files.
         for folder in folders:
             if folder.in_git and folder.name == "pack":
-                self._read_folder(folder, mapped)
-        if sum(len(folder.touched) for folder in folders) > _WORTH_BULK:
-            self._read_in_bulk(folders, mapped)
+                self._read_files(folder, _unread(folder), mapped)
+        if touched > _WORTH_BULK:
+            self._read_in_bulk(folders, mapped, pool)
         for folder in folders:
-            self._read_folder(folder, mapped)
+            self._read_files(folder, _unread(folder), mapped)
 
-    def _read_in_bulk(self, folders: list[Folder], mapped: Collection[str]) -> None:
+    def _read_in_bulk(self, folders: list[Folder], mapped: Collection[str], pool: WorkerPool) -> None:
         with_mappings = {split(path)[0] for path in mapped}
         unread = {
             self._scope.locate(folder.path, self._tree.outside): (folder, names)
@@ -93,10 +96,12 @@ class TreeWriter:
             if folder.path not in with_mappings
             if (names := [name for name in _unread(folder) if name not in folder.linked])
         }
-        store_ordinary_files(unread, self._objects, self._batch, self._progress)
+        with storing_ordinary_files(unread, self._objects, self._batch, pool, self._progress):
+            for folder in (folder for folder in folders if folder.own_size >= LARGE):
+                large = [name for name in _unread(folder) if size_of(folder.files[name]) >= LARGE]
+                self._read_files(folder, large, mapped)
 
-    def _read_folder(self, folder: Folder, mapped: Collection[str]) -> None:
-        names = _unread(folder)
+    def _read_files(self, folder: Folder, names: list[str], mapped: Collection[str]) -> None:
         for name in names:
             path = join(folder.path, name)
             try:

@@ -54,6 +54,11 @@ class Index:
             found |= level
         return found
 
+    def cached_trees(self) -> set[tuple[bytes, bytes]]:
+        """The name and the tree of each folder for which git has noted that the entries make just that tree."""
+        entry = re.compile(rb"([^\0]*)\0(?:-1 \d+\n|\d+ \d+\n(.{%d}))" % self.id_size, re.DOTALL)
+        return set(entry.findall(self.extensions.get(b"TREE", b"")))
+
     def overlaps(self) -> bool:
         """Whether a file, or a sparse folder, stands where other entries need a folder."""
         return any(name in self.paths for folder in self.folders() for name in (folder, folder + b"/"))

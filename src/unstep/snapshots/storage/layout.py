@@ -34,6 +34,12 @@ def tree_rows(data: bytes) -> list[tuple[bytes, bytes, bytes]]:
     return _TREE_ROW.findall(data)
 
 
+def without_record(data: bytes) -> bytes:
+    """For a folder of ordinary files, that is the tree which git would make."""
+    before, _, after = data.partition(b"100644 %b\0" % RECORD)
+    return before + after[20:]
+
+
 def tree_data(rows: Iterable[tuple[bytes, bytes, bytes]]) -> bytes:
     ordered = sorted(rows, key=lambda row: row[1] + b"/" if row[0] == TREE_MODE else row[1])
     return b"".join([b"%b %b\0%b" % row for row in ordered])
