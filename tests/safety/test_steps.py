@@ -83,7 +83,7 @@ def test_fetching_a_private_address_asks(scored, host):
 
 
 def test_a_public_named_or_own_address_does_not_ask(scored):
-    scored.set(named_hosts=frozenset({"localhost:3000", "wiki"}), own_ports=frozenset({5173}))
+    scored.set(named_hosts=frozenset({"localhost:3000", "wiki"}), own_ports=lambda: {5173})
     for url in ("https://example.com", "http://127.0.0.1:3000", "http://WIKI:81/", "http://localhost:5173"):
         risk = scored.risk(Fetches(url))
         assert (risk.ask, risk.network) == (False, True), url
@@ -91,10 +91,15 @@ def test_a_public_named_or_own_address_does_not_ask(scored):
 
 
 def test_a_request_to_a_job_of_the_session_needs_neither_approval_nor_network(scored):
-    scored.set(own_ports=frozenset({3000}))
+    scored.set(own_ports=lambda: {3000})
     risk = scored.risk("curl -d a=1 localhost:3000/items")
     assert (risk.ask, risk.network) == (False, False)
     assert scored.asks("curl -d a=1 localhost:3001/items")
+
+
+def test_a_program_that_sends_to_a_port_of_unknown_owner_is_no_local_client(scored):
+    command = "node server.js & curl localhost:3000; curl -X DELETE localhost:9200/products"
+    assert [(client.program, client.local) for client in scored.risk(command).clients] == [("curl", False)]
 
 
 def test_a_server_tool_asks_unless_it_is_read_only(scored):

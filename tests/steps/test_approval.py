@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import subprocess
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.support.model import bash, call, together
 from tests.support.waiting import until, wait_for
 from unstep.agent.system_prompt import MODE_NOTES
 from unstep.core.approval import Answer
+from unstep.steps.gate import stops_signals
 
 
 class Asker:
@@ -194,3 +196,14 @@ async def test_naming_one_local_port_opens_no_other_to_fetch(project):
         ("ok", None),
         ("denied", "no_approver"),
     ]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock", "off"])
+async def test_a_signal_to_a_process_that_scoring_cannot_see_does_not_reach_a_stranger(project, backend):
+    project.settings(f'[sandbox]\nbackend = "{backend}"')
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
+        project.write("server.json", f"{stranger.pid}")
+        session = await project.start(bash("kill $(python -m json.tool server.json)"))
+        finished = await session.prompt("go")
+        assert stranger.communicate(b"alive")[0] == b"alive"
+    assert finished.denied_steps == (not stops_signals(session.executor.gate.sandbox))

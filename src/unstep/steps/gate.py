@@ -2,10 +2,11 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from unstep.config.grants import connect_rule, grants, writable_rule
@@ -71,14 +72,13 @@ def scope_for(project: Project, env: dict[str, str]) -> ScoringContext:
     return scope
 
 
-def _command_lines(pids: list[int]) -> dict[int, str]:
-    import psutil
+def stops_signals(sandbox: Sandbox) -> bool:
+    """Seatbelt should too, but is untested."""
+    if sys.platform == "linux" and sandbox.name == "landlock":
+        from unstep.safety.sandbox.linux import kernel
 
-    lines = {}
-    for pid in pids:
-        with suppress(psutil.Error):
-            lines[pid] = " ".join(psutil.Process(pid).cmdline())
-    return lines
+        return kernel.landlock_abi() >= kernel.SCOPE_ABI
+    return sandbox.name == "bubblewrap"
 
 
 class Gate:
@@ -127,10 +127,13 @@ class Gate:
             named_hosts=self._named_hosts,
             stage=workspace.stage,
             is_confined=lambda: self.sandbox.enforces,
+            # A job that is fed input may have been started outside the sandbox.
+            stops_signals=lambda: not own and isinstance(proposal.effect, Runs) and stops_signals(self.sandbox),
         )
         if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
-            processes = _command_lines(self.sandbox.own_processes())
-            scope = replace(scope, own_ports=self.sandbox.own_ports(), own_processes=processes)
+            scope = replace(
+                scope, own_ports=cache(self.sandbox.own_ports), own_processes=cache(self.sandbox.own_processes)
+            )
         folders = self._named_folders(proposal.effect, scope)
         new = tuple(each for each in folders if not any(each.is_relative_to(old.resolve()) for old in scope.writable))
         scope = replace(scope, writable=(*scope.writable, *folders))
@@ -162,7 +165,7 @@ class Gate:
             protected=project.protected,
             writable=() if planning else scope.writable,
             captured=folders if outside else (),
-            signals_jobs=risk.ends_own and bool(scope.own_processes),
+            signals_jobs=risk.ends_own,
             stage=workspace.stage,
             approved=own or (dangerous and not planning),
         )

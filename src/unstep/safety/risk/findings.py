@@ -1,6 +1,6 @@
 """What scoring knows of the session, and what it collects on its way through a step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Finding(NamedTuple):
     outside: tuple[str, ...] = ()  # paths that, once captured, make it undoable
     commands: tuple[CommandWords, ...] = ()  # the command that does it, after those that led there
     unconfined: str = ""  # the whole command, if this is about its leaving the sandbox
+    stray_signal: bool = False  # it signals no process that can be found, so a sandbox that stops signals will do
 
 
 class Access(NamedTuple):
@@ -44,8 +45,9 @@ class Findings:
         self.commands: list[CommandWords] = []
         self.accesses: list[Access] = []
         self.clients: list[Client] = []
+        self.senders: set[str] = set()  # clients that also send to a local port, which may not be the session's
         self.syntax_error = ""
-        self.ends_own = False
+        self.ends_own = False  # it signals one of the session's jobs
 
 
 class Unreadable(Exception):
@@ -64,8 +66,10 @@ class ScoringContext:
     permissions: Permissions = field(default_factory=Permissions.model_construct)
     named_hosts: frozenset[str] = frozenset()  # hosts that the user typed in a prompt
     stage: Path | None = None  # in review mode, what is under root is read from here
-    own_ports: frozenset[int] = frozenset()  # ports that the session's jobs listen on
-    own_processes: Mapping[int, str] = field(default_factory=dict)  # the command lines of its jobs' processes, by id
+    # These cost time, so they are called only when a rule needs them.
+    own_ports: Callable[[], Collection[int]] = tuple  # ports that the session's jobs listen on
+    own_processes: Callable[[], Collection[int]] = tuple  # the ids of its jobs' processes
+    stops_signals: Callable[[], bool] = lambda: False  # whether the sandbox keeps a command's signals to itself
     is_confined: Callable[[], bool] = lambda: True  # whether a sandbox stands behind the score
     bash: str = "/bin/bash"  # the one that will run commands, and so has the last word on their syntax
 
@@ -75,9 +79,11 @@ UNKNOWN = "\ufdd0"  # anything at all
 NAME = "\ufdd1"  # one harmless word with no slash in it: a date, a number, a branch
 DOWNLOADED = "\ufdd2"  # anything at all, from the network
 SPLIT = "\ufdd3"  # the border between two items of a list
-OWN_JOB = "%job"  # the id of a process that the command, or a job of the session, started
+OWN_JOB = "%job"  # the id of a process that the command started
+OWN_SHELL = NAME + "\ufdd5"  # the id of the command's shell
+FOUND_PROCESS = NAME + "\ufdd6"  # an id from one of `Interpreter.searches`
 
-_SHOWN = str.maketrans({UNKNOWN: "…", NAME: "…", DOWNLOADED: "…", SPLIT: " "})
+_SHOWN = str.maketrans({UNKNOWN: "…", NAME: "…", DOWNLOADED: "…", SPLIT: " ", OWN_SHELL[1]: "", FOUND_PROCESS[1]: ""})
 
 
 def is_unknown(text: str) -> bool:

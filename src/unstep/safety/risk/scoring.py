@@ -82,6 +82,27 @@ def _runs(effect: Runs, path_rules: PathRules, found: Findings, stdin: str | Non
         # The rules for leaving the sandbox name the opaque parts, which therefore need no others.
         found.findings[:] = (each for each in found.findings if each.score != Score.OPAQUE)
         found.findings += leaving
+    elif _sandbox_stops_stray_signals(found, path_rules):
+        found.findings[:] = (
+            each._replace(
+                score=Score.OPAQUE, reason="the sandbox keeps its signals to its own processes", network=False
+            )
+            if each.stray_signal
+            else each
+            for each in found.findings
+        )
+
+
+def _sandbox_stops_stray_signals(found: Findings, path_rules: PathRules) -> bool:
+    """It does not for a step that may signal a job, or that an approval or an allow rule takes out of it."""
+    grave = [each for each in found.findings if each.score >= Score.IRREVERSIBLE]
+    if not grave or found.ends_own or not all(each.stray_signal for each in grave):
+        return False
+    allowing = map(parse_rule, path_rules.scope.permissions.allow)
+    return (
+        not any(rule.allows(each, path_rules) for rule in allowing for each in grave)
+        and path_rules.scope.stops_signals()
+    )
 
 
 def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
@@ -90,7 +111,7 @@ def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
     address = address_of(url)
     target = f"{address.host}:{address.port}" if address.port else address.host
     found.accesses.append(Access("fetch", target))
-    own = address.reach == "loopback" and address.port in scope.own_ports
+    own = address.reach == "loopback" and address.port in scope.own_ports()
     if not address.host:
         found.findings.append(Finding(Score.IRREVERSIBLE, "the address names no host", network=True))
     elif address.reach == "public" or own or address.is_among(scope.named_hosts):
@@ -125,7 +146,7 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
         score=worst,
         reasons=_shortened(reasons),
         network=any(finding.network for finding in findings),
-        clients=_each_once(found.clients),
+        clients=_clients(found),
         outside=tuple(dict.fromkeys(path for finding in grave for path in finding.outside)),
         only_outside=worst == Score.IRREVERSIBLE and all(finding.outside for finding in needing),
         saved=path_rules.moved_in(found.accesses),
@@ -138,9 +159,10 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
     )
 
 
-def _each_once(clients: list[Client]) -> tuple[Client, ...]:
-    local = {client.program for client in clients if client.local}
-    return tuple(dict.fromkeys(Client(program=each.program, local=each.program in local) for each in clients))
+def _clients(found: Findings) -> tuple[Client, ...]:
+    """Each once. The sandbox knows them only by name, so what one run of a program may do, all may."""
+    local = {client.program for client in found.clients if client.local} - found.senders
+    return tuple(dict.fromkeys(Client(program=each.program, local=each.program in local) for each in found.clients))
 
 
 def _shortened(reasons: list[str]) -> tuple[str, ...]:

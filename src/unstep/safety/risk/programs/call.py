@@ -96,12 +96,15 @@ class Call:
         return self.rule.parse(self.words[1:], valued.split(), 0 if stop else None)
 
     def note(self, score: Score, reason: str = "", kind: str = "", *, network: bool = False) -> None:
-        self._add(Finding(score, shown(reason), kind if is_exact(kind) else "", network))
+        self._add(Finding(score, reason, kind, network))
 
-    def irreversible(self, why: str, *, kind: str | None = None, bare: bool = False) -> None:
+    def irreversible(
+        self, why: str, *, kind: str | None = None, bare: bool = False, stray_signal: bool = False
+    ) -> None:
         """`why` follows the program's name, unless it is `bare`."""
         reason = why if bare else f"{self.name} {why}"
-        self.note(Score.IRREVERSIBLE, reason, self.exactly if kind is None else kind, network=True)
+        kind = self.exactly if kind is None else kind
+        self._add(Finding(Score.IRREVERSIBLE, reason, kind, network=True, stray_signal=stray_signal))
 
     def opaque(self, reason: str = "", *, network: bool = False) -> None:
         self.note(Score.OPAQUE, reason or f"{self.name} runs code that is not checked", self.exactly, network=network)
@@ -236,4 +239,7 @@ class Call:
             self.interpreter.found, self.disk.written, self.disk.links = ours, written, links
 
     def _add(self, finding: Finding) -> None:
-        self.interpreter.found.findings.append(finding._replace(commands=self.interpreter.callers))
+        reason, kind = shown(finding.reason), finding.kind if is_exact(finding.kind) else ""
+        self.interpreter.found.findings.append(
+            finding._replace(reason=reason, kind=kind, commands=self.interpreter.callers)
+        )

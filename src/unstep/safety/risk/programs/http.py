@@ -123,6 +123,8 @@ def _score_request(call: Call, method: str, url: str) -> None:
     host = f"{address.host}:{address.port}" if address.port else address.host
     call.interpreter.found.accesses.append(Access("fetch", host))
     if is_own(call, address):
+        if method not in _SAFE_METHODS and not _is_a_jobs(call, address):
+            call.interpreter.found.senders.add(call.name)
         call.note(Score.OPAQUE, f"{call.name} calls a server of this session", f"{call.name} {method} {host}")
     elif method not in _SAFE_METHODS or _TRIGGER.search(url):
         where = host if host and is_exact(host) else "a server"
@@ -134,9 +136,12 @@ def _score_request(call: Call, method: str, url: str) -> None:
 
 
 def is_own(call: Call, address: Address) -> bool:
-    """Whether it is a server in the sandbox's private loopback, which a step reaches with no network."""
-    listening = (address.port or 80) in call.path_rules.scope.own_ports or bool(call.interpreter.jobs)
-    return listening and address.reach == "loopback"
+    """Whether it is the server of a job, or may be one that the command starts. If it is not, the sandbox asks."""
+    return address.reach == "loopback" and (bool(call.interpreter.jobs) or _is_a_jobs(call, address))
+
+
+def _is_a_jobs(call: Call, address: Address) -> bool:
+    return (address.port or 80) in call.path_rules.scope.own_ports()
 
 
 def _only_asks(url: str, data: Sequence[str]) -> bool:

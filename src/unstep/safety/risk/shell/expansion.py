@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase, translate
 
-from unstep.safety.risk.findings import NAME, OWN_JOB, SPLIT, UNKNOWN, Unreadable, is_exact, is_unknown
+from unstep.safety.risk.findings import NAME, OWN_JOB, OWN_SHELL, SPLIT, UNKNOWN, Unreadable, is_exact, is_unknown
 from unstep.safety.risk.shell.state import ShellState
 from unstep.safety.risk.shell.tokens import Arithmetic, Array, Parameter, Part, PlainText, Substitution, Word
 
@@ -15,7 +15,7 @@ _HOLE = "\ufdd4"
 _HOLES = re.compile(f"{_HOLE}(\\d+){_HOLE}")
 _BRACES = re.compile(r"\{([^{},]*,[^{}]*|-?\w+\.\.-?\w+(?:\.\.-?\d+)?)\}")
 _TILDE = re.compile(r"^((?:\w+=)?)~([\w.+-]*)(?=/|$)")
-_SET_BY_THE_SHELL = re.compile(r"[$?-]|S?RANDOM|B?A?S?H?P?PID|E?UID|LINENO|SECONDS|EPOCH\w+|HOSTNAME|\w+TYPE|USER")
+_SET_BY_THE_SHELL = re.compile(r"[?-]|S?RANDOM|PPID|E?UID|LINENO|SECONDS|EPOCH\w+|HOSTNAME|\w+TYPE|USER")
 
 
 class Expander:
@@ -112,7 +112,7 @@ class Expander:
             return state.positional[int(name)] if int(name) < len(state.positional) else ""
         if name in ("@", "*"):
             return SPLIT.join(state.positional[1:])
-        given = {"PWD": state.cwd, "!": OWN_JOB, "#": NAME}
+        given = {"PWD": state.cwd, "!": OWN_JOB, "$": OWN_SHELL, "BASHPID": OWN_SHELL, "#": NAME}
         if name in given:
             return given[name]
         return state.variables.get(name, NAME if _SET_BY_THE_SHELL.fullmatch(name) else None)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
@@ -52,6 +52,7 @@ class Interpreter:
         self.found = found
         self.callers: tuple[CommandWords, ...] = ()
         self.jobs: list[str] = []  # the command lines of what it has started in the background
+        self.searches: list[Callable[[], set[int] | None]] = []  # give the ids that pgrep and the like would print
         self._active: list[object] = []
         self._commands = 0
         self._loops = 0
