@@ -2,6 +2,8 @@
 
 import pytest
 
+from unstep.safety.known_paths import is_too_broad
+
 
 @pytest.mark.parametrize(
     ("path", "files", "asks"),
@@ -47,6 +49,19 @@ def test_a_repository_in_a_temporary_folder_is_not_temporary(scored, tmp_path, m
         assert scored.asks(command.format(tmp_path)), command
     assert not scored.asks(f"touch {tmp_path}/trees/note; git -C {tmp_path}/trees/topic log")
     assert scored.risk(f"touch {tmp_path}/trees/topic/a").allow_rules == (f"write({tmp_path}/trees/topic)",)
+
+
+def test_global_git_settings_go_by_the_file_that_git_would_write(scored):
+    command = "HOME=$(mktemp -d) git config --global user.name a"
+    scored.set(env={**scored.scope.env, "XDG_CONFIG_HOME": f"{scored.home}/.config"}, is_confined=lambda: False)
+    assert not scored.asks(command) and scored.asks("GIT_CONFIG_GLOBAL=/tmp/a; git config --global user.name a")
+    scored.write(scored.home / ".config/git/config", "")
+    assert scored.asks(command)
+
+
+def test_no_grant_opens_the_home_folder_or_the_projects_neighbours(scored):
+    folders = scored.home.parent, scored.home, scored.root.parent, scored.root, scored.other
+    assert [is_too_broad(folder, scored.root, scored.scope.env) for folder in folders] == [True] * 3 + [False] * 2
 
 
 @pytest.mark.parametrize(

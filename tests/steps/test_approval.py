@@ -57,6 +57,26 @@ async def test_always_is_remembered_for_that_kind_of_command_alone(project, remo
     ]
 
 
+async def test_a_clone_in_a_temporary_folder_is_scratch_until_the_user_could_have_worked_in_it(project, tmp_path):
+    clone, other = tmp_path / "clone", tmp_path / "other"
+    script = f"git clone -q . {clone}; cp -r . {other}", f"git -C {clone} checkout -qb topic", f"rm -rf {other}"
+    session = await project.start(*map(bash, script))
+    assert (await session.prompt("go")).denied_steps == 0
+    assert "topic" in (clone / ".git/HEAD").read_text() and not other.exists()
+
+    await project.turn(session, bash(f"rm -rf {clone}"))
+
+    assert clone.exists() and "approval" in project.model.last_result()
+
+
+async def test_a_repository_that_was_moved_to_a_temporary_folder_is_not_scratch(project, tmp_path):
+    project.sh("git init -q ~/work")
+    asker = Asker(approved=True)
+    script = f"mkdir {tmp_path}/new", f"mv ~/work {tmp_path}/new", f"rm -rf {tmp_path}/new"
+    await (await project.start(*map(bash, script), approver=asker)).prompt("go")
+    assert [question.title for question in asker.questions] == list(script[1:])
+
+
 async def test_a_deny_rule_holds_even_when_all_is_approved(project):
     project.settings('[permissions]\ndeny = ["rm"]')
     await (await project.start(bash("rm other.txt"), approve_all=True)).prompt("go")

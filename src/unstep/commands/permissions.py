@@ -14,6 +14,7 @@ from unstep.core.destinations import parse_grant
 from unstep.core.errors import UsageError
 from unstep.core.text import counted
 from unstep.history.project import Project
+from unstep.safety.known_paths import is_too_broad
 
 ALWAYS, USER, PROJECT = "always, in this project", "your settings", "the project's settings"
 _LISTS = ("permissions.allow", "permissions.ask", "permissions.deny", "sandbox.connect", "sandbox.writable")
@@ -31,10 +32,8 @@ class Permission(NamedTuple):
 
 
 def listing(project: Project) -> list[Permission]:
-    found, users = (
-        [Permission("", rule, ALWAYS) for rule in remembered_rules(project.root)],
-        load_settings(None).settings,
-    )
+    found = [Permission("", rule, ALWAYS) for rule in remembered_rules(project.root)]
+    users = load_settings(None).settings
     for setting in _LISTS:
         own, every = (attrgetter(setting)(settings) for settings in (users, project.settings))
         found += [Permission(setting, text, USER if text in own else PROJECT) for text in every]
@@ -67,7 +66,7 @@ def change(project: Project, given: Namespace) -> str:
 def _rule_for(root: Path, subject: str | None) -> str:
     path = (root / os.path.expanduser(subject or "")).resolve()
     if subject and path.is_dir():
-        if Path.home().resolve().is_relative_to(path):
+        if is_too_broad(path, root, os.environ):
             raise UsageError(f"{path} is too much to open up.", hint="Name the one folder that commands write in.")
         return writable_rule(path)
     try:

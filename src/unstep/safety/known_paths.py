@@ -1,6 +1,6 @@
 """The kinds of place that scoring and the sandbox must agree on. Imports nothing heavy.
 
-Every function returns absolute paths with symlinks resolved, whether or not they exist.
+The paths that it gives are absolute, with symlinks resolved, whether or not they exist.
 """
 
 import os
@@ -85,6 +85,11 @@ _MADE_FROM = {
 def home_folder(env: Mapping[str, str]) -> Path:
     named = env.get("USERPROFILE" if sys.platform == "win32" else "HOME", "")
     return Path(os.path.realpath(named if os.path.isabs(named) else os.path.expanduser("~")))
+
+
+def is_too_broad(folder: Path, root: Path, env: Mapping[str, str]) -> bool:
+    """Whether granting a folder would open up the home folder, or the project's neighbours."""
+    return any(each.is_relative_to(folder) for each in (home_folder(env), root.resolve().parent))
 
 
 def temporary_folders(env: Mapping[str, str]) -> tuple[Path, ...]:

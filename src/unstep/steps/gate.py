@@ -18,8 +18,8 @@ from unstep.core.options import Mode
 from unstep.core.text import listed, one_line
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
-from unstep.safety.known_paths import home_folder
-from unstep.safety.risk.scoring import ScoringContext, score
+from unstep.safety.known_paths import is_too_broad
+from unstep.safety.risk.scoring import ScoringContext, score_in_turn
 from unstep.safety.sandbox.base import Sandbox
 from unstep.safety.sandbox.choice import open_sandbox
 from unstep.safety.sandbox.overseer import NO_TERMINAL, Connection, Overseer
@@ -43,6 +43,7 @@ class Permit:
     irreversible: tuple[str, ...]
     writes: bool  # it takes its turn, and is credited with what changes while it runs
     folders: tuple[Path, ...] = ()  # outside the project, which it asks to write in
+    new_scratch: frozenset[str] = frozenset()  # what it makes in temporary folders
 
     def covers(self, other: "Permit") -> bool:
         """Whether consent to this is consent to that."""
@@ -90,6 +91,7 @@ class Gate:
         self._asker = Asker(project.root, approver)
         self._all_edits = False  # the user has said yes to them for this session
         self._named_hosts: frozenset[str] = frozenset()
+        self._own_scratch: frozenset[str] = frozenset()
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -117,6 +119,7 @@ class Gate:
     def note_named_hosts(self, typed: str) -> None:
         """An address that the user names may be fetched without asking: with a port, only that port."""
         self._named_hosts |= set(_HOST.findall(typed.lower()))
+        self._own_scratch = frozenset()  # since the last prompt, the user may have worked there
 
     async def assess(self, proposal: Proposal, uncovered: tuple[str, ...], *, own: bool) -> Permit:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
@@ -125,6 +128,7 @@ class Gate:
             scope_for(project, workspace.env),
             uncovered=uncovered,
             named_hosts=self._named_hosts,
+            own_scratch=self._own_scratch,
             stage=workspace.stage,
             is_confined=lambda: self.sandbox.enforces,
             # A job that is fed input may have been started outside the sandbox.
@@ -137,7 +141,7 @@ class Gate:
         folders = self._named_folders(proposal.effect, scope)
         new = tuple(each for each in folders if not any(each.is_relative_to(old.resolve()) for old in scope.writable))
         scope = replace(scope, writable=(*scope.writable, *folders))
-        risk = score(proposal.effect, scope)
+        risk, new_scratch = score_in_turn(proposal.effect, scope)
         outside: tuple[Place, ...] = ()
         if (risk.outside or risk.saved or folders) and risk.score < Score.CATASTROPHIC:
             budget = project.settings.snapshots.max_file_mb * 2**20
@@ -178,6 +182,7 @@ class Gate:
             risk.reasons if lasting else (),
             writes,
             new,
+            new_scratch,
         )
 
     def _named_folders(self, effect: Effect, scope: ScoringContext) -> tuple[Path, ...]:
@@ -186,7 +191,7 @@ class Gate:
         folder = effect.writable.resolve()
         if folder.is_relative_to(scope.root.resolve()):
             return ()
-        if any(each.resolve().is_relative_to(folder) for each in (home_folder(scope.env), scope.root)):
+        if is_too_broad(folder, scope.root, scope.env):
             raise ToolError(f"{folder} is too much to open up.", hint="Name the one folder that the command writes in.")
         return (folder,)
 
@@ -245,6 +250,9 @@ class Gate:
             terms = {"captured": saved, "allow_rules": rules, "for_session": offer}
             answer = await self._asker.ask(proposal, reasons, not permit.irreversible, **terms)
             self._all_edits |= bool(offer) and answer.for_session
+        # A step that can reach the user's repositories may move one to a temporary folder.
+        reaching = risk.score >= Score.IRREVERSIBLE or permit.folders
+        self._own_scratch = frozenset() if reaching else self._own_scratch | permit.new_scratch
 
     def _can_only_look(self, effect: Effect, risk: Risk) -> bool:
         """Tests and downloads are of use to a plan, if the sandbox keeps them from changing the project."""

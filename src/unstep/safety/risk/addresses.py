@@ -27,6 +27,9 @@ class Address(NamedTuple):
     host: str  # empty if there is none
     port: int | None
 
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
     @property
     def reach(self) -> str:
         """One of public, loopback, metadata and private."""

@@ -27,6 +27,7 @@ class Finding(NamedTuple):
     outside: tuple[str, ...] = ()  # paths that, once captured, make it undoable
     commands: tuple[CommandWords, ...] = ()  # the command that does it, after those that led there
     unconfined: str = ""  # the whole command, if this is about its leaving the sandbox
+    machine_only: bool = False  # it changes only the machine that it runs on, so in a throwaway container nothing
     stray_signal: bool = False  # it signals no process that can be found, so a sandbox that stops signals will do
 
 
@@ -66,6 +67,7 @@ class ScoringContext:
     permissions: Permissions = field(default_factory=Permissions.model_construct)
     named_hosts: frozenset[str] = frozenset()  # hosts that the user typed in a prompt
     stage: Path | None = None  # in review mode, what is under root is read from here
+    own_scratch: frozenset[str] = frozenset()  # paths in temporary folders that the turn's steps have made
     # These cost time, so they are called only when a rule needs them.
     own_ports: Callable[[], Collection[int]] = tuple  # ports that the session's jobs listen on
     own_processes: Callable[[], Collection[int]] = tuple  # the ids of its jobs' processes

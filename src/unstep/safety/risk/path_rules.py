@@ -116,6 +116,13 @@ class PathRules:
         outside = (path for path in moved if not within(path, self.root) and os.path.lexists(path))
         return tuple(sorted(path for path in outside if self.is_free(path)))
 
+    def new_scratch(self, accesses: Sequence[Access]) -> frozenset[str]:
+        """The paths in temporary folders at which a step makes something, where there is nothing now."""
+        written = {each.target for each in accesses if each.action == "write" and self._temporary_folder(each.target)}
+        removed = {each.target for each in accesses if each.action == "remove"}
+        outside = (path for path in written if is_exact(path) and not within(path, self.root))
+        return frozenset(self._first_made(path) for path in outside if path in removed or not os.path.lexists(path))
+
     def name(self, path: str) -> str:
         """A path as the user would write it."""
         if within(path, self.root) and path != self.root:
@@ -204,16 +211,19 @@ class PathRules:
         below = (
             each for depth in ("/*", "/*/*") if tree and not is_pattern(top) for each in self.disk.matches(top + depth)
         )
-        return not self._temporary_repository(path) and not any(map(known_paths.is_repository, below))
+        return not self._temporary_repository(path) and not any(map(self._is_somebodys_repository, below))
 
     def _temporary_folder(self, path: str) -> str:
         return max((each for each in self._places.temporary if within(path, each)), key=len, default="")
 
     def _temporary_repository(self, path: str) -> str:
-        """The repository or worktree in a temporary folder that holds the path. It is somebody's work."""
+        """The repository or worktree in a temporary folder that holds the path."""
         folder = self._temporary_folder(path)
         above = (each for each in (path, *ancestors(path)) if folder and len(each) > len(folder))
-        return next((each for each in above if known_paths.is_repository(each) and not within(self.root, each)), "")
+        return next((each for each in above if self._is_somebodys_repository(each) and not within(self.root, each)), "")
+
+    def _is_somebodys_repository(self, path: str) -> bool:
+        return known_paths.is_repository(path) and not any(within(path, each) for each in self.scope.own_scratch)
 
     def _is_protected(self, path: str) -> bool:
         return any(within(path, each) for each in self._protected)

@@ -1,6 +1,7 @@
 """Scores a step before it runs, and applies the user's rules to the score."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.core.approval import Client, Risk, Score
 from unstep.core.effects import CallsFunction, CallsServer, Effect, FeedsJob, Fetches, Reads, Runs, Undoes, Writes
@@ -9,22 +10,37 @@ from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContex
 from unstep.safety.risk.path_rules import PathRules
 from unstep.safety.risk.permissions import parse_rule
 
-__all__ = ["ScoringContext", "score"]
+__all__ = ["ScoringContext", "score", "score_in_turn"]
 
 _MOST_REASONS = 6
 _MOST_RULES = 8
 
 
+class Scored(NamedTuple):
+    """A step's risk, and what later steps are to be told of it."""
+
+    risk: Risk
+    new_scratch: frozenset[str] = frozenset()  # for `ScoringContext.own_scratch`, once it has run
+
+
 def score(effect: Effect, scope: ScoringContext) -> Risk:
     """Never raises: a step that cannot be scored asks."""
+    return score_in_turn(effect, scope).risk
+
+
+def score_in_turn(effect: Effect, scope: ScoringContext) -> Scored:
     if isinstance(effect, Undoes) and effect.earlier_turn is not None:
-        return Risk(score=Score.UNDOABLE, reasons=(f"it takes back work of turn {effect.earlier_turn}",), ask=True)
+        return _asks(Score.UNDOABLE, f"it takes back work of turn {effect.earlier_turn}")
     try:
         path_rules, found = PathRules(scope), Findings()
         _examine(effect, path_rules, found)
-        return _verdict(found, path_rules)
+        return Scored(_verdict(found, path_rules), path_rules.new_scratch(found.accesses))
     except Exception as error:
-        return Risk(score=Score.IRREVERSIBLE, reasons=(f"it could not be checked ({type(error).__name__})",), ask=True)
+        return _asks(Score.IRREVERSIBLE, f"it could not be checked ({type(error).__name__})")
+
+
+def _asks(score: Score, reason: str) -> Scored:
+    return Scored(Risk(score=score, reasons=(reason,), ask=True))
 
 
 def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
@@ -51,21 +67,23 @@ def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
                 found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"mcp({server}/{tool})"))
 
 
+def _access(action: str, path: Path, path_rules: PathRules, found: Findings) -> str:
+    """Rules match a link by its own name as well as by its target, which is returned."""
+    target, link = (path_rules.disk.resolve(path.as_posix(), follow=follow) for follow in (True, False))
+    found.accesses += (Access(action, target), Access(action, link))
+    return target
+
+
 def _reads(path: Path, path_rules: PathRules, found: Findings) -> None:
-    target = path_rules.disk.resolve(path.as_posix())
-    found.accesses += (Access("read", target), Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    target = _access("read", path, path_rules, found)
     if finding := path_rules.reading(target):  # the search tools pass over the credentials below a folder
         found.findings.append(finding)
 
 
 def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
-    target = path_rules.disk.resolve(path.as_posix())
-    found.accesses += (Access("write", target), Access("write", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    target = _access("write", path, path_rules, found)
     if path_rules.disk.exists(target):  # a result may quote what the file held
-        found.accesses += (
-            Access("read", target),
-            Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)),
-        )
+        _access("read", path, path_rules, found)
     for finding in path_rules.changing([target]):
         found.findings.append(finding._replace(kind=finding.kind or f"write({target})"))
 
@@ -109,8 +127,7 @@ def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
     from unstep.safety.risk.addresses import address_of
 
     address = address_of(url)
-    target = f"{address.host}:{address.port}" if address.port else address.host
-    found.accesses.append(Access("fetch", target))
+    found.accesses.append(Access("fetch", str(address)))
     own = address.reach == "loopback" and address.port in scope.own_ports()
     if not address.host:
         found.findings.append(Finding(Score.IRREVERSIBLE, "the address names no host", network=True))
@@ -118,7 +135,7 @@ def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
         found.findings.append(Finding(Score.READS, network=True))
     else:
         reason = f"{address.host} is a {address.reach} address that you did not name"
-        found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"fetch({target})", network=True))
+        found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"fetch({address})", network=True))
 
 
 def _verdict(found: Findings, path_rules: PathRules) -> Risk:

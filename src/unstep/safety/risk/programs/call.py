@@ -96,15 +96,25 @@ class Call:
         return self.rule.parse(self.words[1:], valued.split(), 0 if stop else None)
 
     def note(self, score: Score, reason: str = "", kind: str = "", *, network: bool = False) -> None:
-        self._add(Finding(score, reason, kind, network))
+        self.add(Finding(score, reason, kind, network))
 
     def irreversible(
-        self, why: str, *, kind: str | None = None, bare: bool = False, stray_signal: bool = False
+        self,
+        why: str,
+        *,
+        kind: str | None = None,
+        bare: bool = False,
+        machine_only: bool = False,
+        stray_signal: bool = False,
     ) -> None:
         """`why` follows the program's name, unless it is `bare`."""
         reason = why if bare else f"{self.name} {why}"
         kind = self.exactly if kind is None else kind
-        self._add(Finding(Score.IRREVERSIBLE, reason, kind, network=True, stray_signal=stray_signal))
+        self.add(
+            Finding(
+                Score.IRREVERSIBLE, reason, kind, network=True, machine_only=machine_only, stray_signal=stray_signal
+            )
+        )
 
     def opaque(self, reason: str = "", *, network: bool = False) -> None:
         self.note(Score.OPAQUE, reason or f"{self.name} runs code that is not checked", self.exactly, network=network)
@@ -129,7 +139,7 @@ class Call:
             for each in self.path_rules.locate(path):
                 self.interpreter.found.accesses.append(Access("read", each))
                 if finding := self.path_rules.reading(each, deep=deep):
-                    self._add(finding)
+                    self.add(finding)
 
     def write(
         self, written: str, *, tree: bool = False, follow: bool = True, verb: str = "writes", capturable: bool = True
@@ -146,7 +156,7 @@ class Call:
             paths = self.path_rules.locate(path, follow=follow)
             self.interpreter.found.accesses += (Access("remove" if tree else "write", each) for each in paths)
             for finding in self.path_rules.changing(paths, tree=tree, verb=verb):
-                self._add(finding if capturable else finding._replace(outside=()))
+                self.add(finding if capturable else finding._replace(outside=()))
 
     def remove(self, written: str, *, verb: str = "deletes") -> None:
         self.write(written, tree=True, follow=False, verb=verb)
@@ -171,7 +181,7 @@ class Call:
             self.unresolved(f"{self.name} works in a folder that is not known until it runs")
         elif not self.path_rules.is_free(path):
             for finding in self.path_rules.changing([path], verb=f"{self.name} changes files in"):
-                self._add(finding._replace(outside=()))
+                self.add(finding._replace(outside=()))
 
     def folder(self, written: str) -> str:
         path = self.state.path(written)
@@ -238,7 +248,7 @@ class Call:
             ours.commands += self.interpreter.found.commands
             self.interpreter.found, self.disk.written, self.disk.links = ours, written, links
 
-    def _add(self, finding: Finding) -> None:
+    def add(self, finding: Finding) -> None:
         reason, kind = shown(finding.reason), finding.kind if is_exact(finding.kind) else ""
         self.interpreter.found.findings.append(
             finding._replace(reason=reason, kind=kind, commands=self.interpreter.callers)

@@ -2,8 +2,11 @@
 
 import re
 import shlex
+from itertools import pairwise
 
 from unstep.core.approval import Score
+from unstep.safety.risk.disk import is_absolute
+from unstep.safety.risk.findings import is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import judge
@@ -35,7 +38,9 @@ def git(call: Call) -> str | None:
     if name == "push" and not call.arguments.has("-n", "--dry-run", "--help", "-h"):
         _push(call)
         return None
-    if _writes_elsewhere(call, name):
+    if name == "config":
+        _note_alias(call)
+    if (name == "config" and _configures_scratch(call)) or _writes_elsewhere(call, name):
         return None
     _nested_commands(call, name, rest)
     return judge(call)
@@ -56,8 +61,36 @@ def _push(call: Call) -> None:
     if graver:
         why = "deletes refs on a remote" if graver == {"--delete"} else "can overwrite history on a remote"
     kind = " ".join(["git push", *sorted(graver)])
-    unsure = any("\ufdd0" in word[:1] for word in arguments.operands)  # it could turn out to be an option
+    unsure = any(is_unknown(word[:1]) for word in arguments.operands)  # it could turn out to be an option
     call.note(Score.IRREVERSIBLE, f"{kind} {why}", "" if unsure else kind, network=True)
+
+
+def _configures_scratch(call: Call) -> bool:
+    """Notes the files that `git config --global` would write, if they need no question, as under a temporary HOME."""
+    variables = call.state.variables
+    if (
+        not call.arguments.has("--global")
+        or call.arguments.has("--system")
+        or call.rule.level(call.arguments)[0] != "ask"
+    ):
+        return False
+    files = _global_settings(call)
+    # Exporting is not followed. Were this variable not exported, only the sandbox would save the user's own file.
+    if variables.get("GIT_CONFIG_GLOBAL") and not call.path_rules.scope.is_confined():
+        return False
+    if not all(is_absolute(path) and call.path_rules.is_free(call.folder(path)) for path in files):
+        return False
+    call.write(files[0])
+    return True
+
+
+def _global_settings(call: Call) -> list[str]:
+    variables = call.state.variables
+    if named := variables.get("GIT_CONFIG_GLOBAL"):
+        return [call.state.path(named)]
+    home = variables.get("HOME") or call.path_rules.home
+    shared = f"{variables.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config"
+    return [f"{home}/.gitconfig", *([shared] if is_unknown(shared) or call.disk.exists(shared) else [])]
 
 
 def _writes_elsewhere(call: Call, name: str) -> bool:
@@ -82,8 +115,6 @@ def _writes_elsewhere(call: Call, name: str) -> bool:
         call.write("".join(operands[1:2]))
     elif name == "config" and len(operands) > 1 and not arguments.has("--get", "--get-all", "--get-regexp"):
         call.write(arguments.value("-f", "--file"))
-        if operands[0].startswith("alias."):
-            call.state.variables[f"git {operands[0]}"] = operands[1]
     elif name == "clean" and not arguments.has("-n", "--dry-run"):
         for path in operands or ["."] if call.path_rules.at_risk else ():
             call.write(path, tree=True, verb="may delete")
@@ -105,16 +136,20 @@ def _nested_commands(call: Call, name: str, rest: list[str]) -> None:
         Call(call.interpreter, call.state, ("pre-commit",), None).connects()
 
 
+def _note_alias(call: Call) -> None:
+    for key, value in pairwise(call.words):
+        if key.startswith("alias."):
+            call.state.variables[f"git {key}"] = value
+
+
 def _alias(call: Call, name: str, settings: list[str]) -> str:
     for setting in settings:
         if setting.startswith(f"alias.{name}="):
             return setting.partition("=")[2]
     if defined := call.state.variables.get(f"git alias.{name}"):
         return defined
-    home = call.path_rules.home
     repository = call.disk.find_upward(call.state.cwd, ".git")
-    shared = call.state.variables.get("XDG_CONFIG_HOME") or f"{home}/.config"
-    for path in (f"{repository}/config", f"{home}/.gitconfig", f"{shared}/git/config"):
+    for path in (f"{repository}/config", *_global_settings(call)):
         for section in _ALIASES.findall(call.input_from(path).replace("\\\n", "")):
             if line := re.search(rf"^\s*{re.escape(name)}\s*=\s*(.+)", section, re.M | re.I):
                 return re.sub(r'\\(.)|"', lambda match: match[1] or "", line[1].strip())

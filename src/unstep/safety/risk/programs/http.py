@@ -120,7 +120,7 @@ def _score_request(call: Call, method: str, url: str) -> None:
         (call.read if method in _SAFE_METHODS else call.write)(url[7:])
         return
     address = address_of(url)
-    host = f"{address.host}:{address.port}" if address.port else address.host
+    host = str(address)
     call.interpreter.found.accesses.append(Access("fetch", host))
     if is_own(call, address):
         if method not in _SAFE_METHODS and not _is_a_jobs(call, address):

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from unstep.core.approval import Score
 from unstep.safety.risk.addresses import address_of
-from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, is_exact, is_unknown
+from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, Finding, is_exact, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown, plainly_irreversible, verb_of
@@ -80,7 +80,8 @@ def apply_level(call: Call, arguments: ProgramArguments, level: str, named: int)
         why = call.rule.choice("because", arguments) or call.rule.why
         vague = call.rule.table.get("exact") or action == call.name or action.endswith(_OPEN_ENDED)
         kind = call.exactly if vague else " ".join([action, *_escalations(call, arguments, action)])
-        call.note(score, f"{action} {why}", kind, network=True)
+        machine_only = call.rule.fitting("machine_only", arguments) is not None
+        call.add(Finding(score, f"{action} {why}", kind, network=True, machine_only=machine_only))
         return
     score = Score.OPAQUE if call.rule.table.get("opaque") else score
     verdict = "downloads" if network and score == Score.UNDOABLE else _VERDICTS[score]

@@ -36,7 +36,7 @@ def make(call: Call) -> None:
         if target in makefile.rules:
             makefile.build(target)
         elif target in ("install", "uninstall") and not given.keys() & {"DESTDIR", "PREFIX", "prefix"}:
-            call.irreversible(f"{target} changes what is installed on this machine")
+            call.irreversible(f"{target} changes what is installed on this machine", machine_only=True)
         else:
             guess_unknown(call, [target])
     for name in given.keys() & {"DESTDIR", "PREFIX", "prefix"} if "install" in targets else ():

@@ -44,13 +44,9 @@ def manager(call: Call) -> str | None:
             if "".join(operands[:1] or ["install"]) in (("version",) if hook == "version" else _INSTALLS):
                 _run_script(inside, ".", hook, ())
         return judge(call)
-    passed = (
-        arguments.passed
-        if call.name == "npm"
-        else call.words[call.words.index(script, 1) + 1 :]
-        if script in call.words
-        else ()
-    )
+    passed: Sequence[str] = arguments.passed
+    if call.name != "npm":
+        passed = call.words[call.words.index(script, 1) + 1 :] if script in call.words[1:] else ()
     script = _SHORTCUTS.get(script, script)
     found = [
         _run_script(inside, folder, script, passed) for folder in (_packages(inside, selected) if selected else ["."])
@@ -119,7 +115,7 @@ def _is_bun_itself(call: Call, operands: list[str]) -> bool:
 
 def _bun(call: Call) -> str | None:
     if call.arguments.operands[:1] == ["upgrade"]:
-        call.irreversible("upgrade replaces bun on this machine", kind="bun upgrade")
+        call.irreversible("upgrade replaces bun on this machine", kind="bun upgrade", machine_only=True)
         return None
     if "".join(call.arguments.operands[:1]) not in _BUN_COMMANDS:
         return interpreter(call)

@@ -20,7 +20,9 @@ def pip(call: Call) -> str | None:
     elif is_dry_run(call, arguments):
         return None
     elif arguments.has("--user", "--break-system-packages") or (program and not call.path_rules.is_free(program)):
-        call.irreversible(f"{action} changes a Python environment of this machine, outside the project", bare=True)
+        call.irreversible(
+            f"{action} changes a Python environment of this machine, outside the project", bare=True, machine_only=True
+        )
     return None
 
 

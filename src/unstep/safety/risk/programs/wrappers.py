@@ -9,7 +9,7 @@ from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import judge
-from unstep.safety.risk.programs.rules import rule_for
+from unstep.safety.risk.programs.rules import program_name, rule_for, vocabulary
 
 _EXEC_VALUED = "-e --env -u --user -w --workdir -c --container --env-file --index"
 _RUN_VALUED = """
@@ -97,7 +97,7 @@ def _throwaway_container(call: Call, arguments: ProgramArguments) -> None:
     findings = call.elsewhere(lambda: call.run(command) if rule_for(command[0]) else guess_unknown(call, command))
     # What it writes to the container's own files goes with the container.
     for finding in findings:
-        if finding.score == Score.IRREVERSIBLE and finding.network and "this machine" not in finding.reason:
+        if finding.score == Score.IRREVERSIBLE and finding.network and not finding.machine_only:
             call.irreversible(finding.reason, bare=True)
 
 
@@ -110,6 +110,8 @@ def _remote(call: Call, findings: Sequence[Finding], why: str, *, unseen: bool) 
 
 
 def _reads_service(finding: Finding) -> bool:
-    return finding.score == Score.UNDOABLE and finding.reason.endswith(
-        ("reads from a database", "curl downloads", "dump downloads", "isready downloads")
-    )
+    if finding.score != Score.UNDOABLE or not finding.network:
+        return False
+    program = program_name(finding.commands[-1].words[0])
+    rule = rule_for(program)
+    return program in vocabulary("probing") or (rule is not None and rule.table.get("handler", "").startswith("sql."))
