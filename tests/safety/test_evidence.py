@@ -59,6 +59,49 @@ def test_global_git_settings_go_by_the_file_that_git_would_write(scored):
     assert scored.asks(command)
 
 
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("DATABASE_URL=sqlite:////tmp/t.db alembic upgrade head", {}),
+        ("npx prisma generate && npx prisma migrate dev", {".env": 'DATABASE_URL="file:./dev.db"'}),
+        ("python manage.py migrate", {"db.sqlite3": ""}),
+        ("bin/rails db:prepare", {"config/database.yml": "test:\n  adapter: sqlite3"}),
+        ("goose -dir db sqlite3 /tmp/t.db up", {}),
+        ("redis-server --port 6399 & redis-cli -p 6399 ping; redis-cli -p 6399 set a 1", {}),
+        ("./server & echo PING | nc localhost 7000", {}),
+        ("node ws.js & echo hi | websocat ws://localhost:8081", {}),
+        ("tmux -L t new -d ./app; tmux -L t capture-pane -p; tmux -L t kill-server", {}),
+        ("pg_ctl -D /tmp/pg start", {}),
+        ("""python -c 'Base.metadata.drop_all(create_engine("sqlite://"))'""", {}),
+        ("python -c 'import moto; s3.put_object()'", {}),
+    ],
+)
+def test_a_service_that_seems_the_commands_own_is_left_to_a_sandbox_that_would_ask(scored, command, files):
+    for name, text in files.items():
+        scored.write(name, text)
+    assert scored.asks(command)
+    scored.set(stops=lambda _: True)
+    risk = scored.risk(command)
+    assert (risk.ask, risk.score) == (False, 2) and {client.program for client in risk.clients} <= {"npx"}
+
+
+def test_with_no_sign_of_its_own_service_a_command_asks_in_any_sandbox(scored):
+    scored.set(stops=lambda _: True)
+    scored.write("db.sqlite3", "")
+    for command in (
+        "DATABASE_URL=postgres://db/a alembic upgrade head",
+        "redis-cli -p 6399 flushall",
+        "tmux kill-server",
+    ):
+        assert scored.asks(command), command
+
+
+def test_a_temporary_home_excuses_an_install_only_in_a_sandbox(scored):
+    assert not scored.asks("CARGO_HOME=/tmp/c cargo install a")
+    scored.set(is_confined=lambda: False)
+    assert scored.asks("CARGO_HOME=/tmp/c cargo install a")
+
+
 def test_no_grant_opens_the_home_folder_or_the_projects_neighbours(scored):
     folders = scored.home.parent, scored.home, scored.root.parent, scored.root, scored.other
     assert [is_too_broad(folder, scored.root, scored.scope.env) for folder in folders] == [True] * 3 + [False] * 2

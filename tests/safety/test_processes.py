@@ -29,7 +29,7 @@ def server(name):
 @pytest.fixture
 def job(scored):
     with server(unique()) as job:
-        scored.set(own_processes=lambda: [job.pid], own_ports=lambda: [job.port], stops_signals=lambda: True)
+        scored.set(own_processes=lambda: [job.pid], own_ports=lambda: [job.port], stops=lambda _: True)
         scored.write("job.pid", f"{job.pid}\n")
         yield job
 
@@ -113,7 +113,7 @@ def test_a_signal_to_no_known_process_runs_only_if_the_sandbox_would_stop_it(sco
     assert scored.asks(f"{command}; kill {job.pid}") and scored.asks(f"ssh host '{command}'")
     scored.rules(allow=["git push"])
     assert scored.asks(f"{command}; git push")
-    scored.set(stops_signals=lambda: False)
+    scored.set(stops=lambda _: False)
     assert scored.asks(command)
 
 

@@ -7,7 +7,8 @@ from unstep.safety.risk.programs.rules import LEVELS, rule_for, sources
 
 KEYS = """default why because valued output folder script dry graver exact wraps dashes joins reads pattern writes
 siblings opaque prints subject generated handler code files lists password statements consoles copies modules in_place
-checks inspects skips network local service hosts_code fetchers single_dash environments machine_only"""
+checks inspects skips network local service hosts_code fetchers single_dash environments machine_only
+own_service homes"""
 PROGRAMS = [program for programs, _ in sources() for program in programs if program != "(words)"]
 
 

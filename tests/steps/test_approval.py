@@ -1,4 +1,5 @@
 import asyncio
+import select
 import socket
 import subprocess
 
@@ -75,6 +76,22 @@ async def test_a_repository_that_was_moved_to_a_temporary_folder_is_not_scratch(
     script = f"mkdir {tmp_path}/new", f"mv ~/work {tmp_path}/new", f"rm -rf {tmp_path}/new"
     await (await project.start(*map(bash, script), approver=asker)).prompt("go")
     assert [question.title for question in asker.questions] == list(script[1:])
+
+
+@pytest.mark.parametrize("granted", [False, True])
+async def test_a_migration_that_only_seemed_to_use_sqlite_does_not_reach_the_database_unasked(project, granted):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        project.settings(f'[sandbox]\nconnect = ["localhost:{port}"]' * granted)
+        project.write("db.sqlite3", "")
+        project.write("manage.py", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
+        asker = Asker(approved=False)
+        session = await project.start(bash("python manage.py migrate"), approver=asker)
+        await session.prompt("go")
+        assert select.select([database], [], [], 0)[0] == []
+    (question,) = asker.questions
+    sandbox = session.executor.gate.sandbox
+    assert bool(question.connection) == (sandbox.listens and stops_signals(sandbox) and not granted)
 
 
 async def test_a_deny_rule_holds_even_when_all_is_approved(project):

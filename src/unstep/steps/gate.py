@@ -19,6 +19,7 @@ from unstep.core.text import listed, one_line
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
 from unstep.safety.known_paths import is_too_broad
+from unstep.safety.risk.findings import Stoppable
 from unstep.safety.risk.scoring import ScoringContext, score_in_turn
 from unstep.safety.sandbox.base import Sandbox
 from unstep.safety.sandbox.choice import open_sandbox
@@ -131,8 +132,7 @@ class Gate:
             own_scratch=self._own_scratch,
             stage=workspace.stage,
             is_confined=lambda: self.sandbox.enforces,
-            # A job that is fed input may have been started outside the sandbox.
-            stops_signals=lambda: not own and isinstance(proposal.effect, Runs) and stops_signals(self.sandbox),
+            stops=lambda what: not own and self._stops(what, proposal),
         )
         if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
             scope = replace(
@@ -184,6 +184,16 @@ class Gate:
             new,
             new_scratch,
         )
+
+    def _stops(self, what: Stoppable, proposal: Proposal) -> bool:
+        # A job that is fed input may have been started outside the sandbox.
+        if not isinstance(proposal.effect, Runs) or not stops_signals(self.sandbox):
+            return False
+        if what == "signal":
+            return True
+        # What is granted connects unasked, and so does a job's port, which may be a tunnel.
+        open_ways = grants(self._project.root, self._project.settings).connect or proposal.workspace.jobs.running()
+        return self.sandbox.listens and not open_ways
 
     def _named_folders(self, effect: Effect, scope: ScoringContext) -> tuple[Path, ...]:
         if not isinstance(effect, Runs) or effect.writable is None or effect.unconfined or not self.sandbox.enforces:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from unstep.config.settings import Permissions
 from unstep.core.approval import Client, Score
+
+# Set if a call shows no sign of reaching anything that lasts, and could do so only by a signal or by a connection.
+Stoppable = Literal["", "signal", "connection"]
 
 
 class CommandWords(NamedTuple):
@@ -28,7 +31,7 @@ class Finding(NamedTuple):
     commands: tuple[CommandWords, ...] = ()  # the command that does it, after those that led there
     unconfined: str = ""  # the whole command, if this is about its leaving the sandbox
     machine_only: bool = False  # it changes only the machine that it runs on, so in a throwaway container nothing
-    stray_signal: bool = False  # it signals no process that can be found, so a sandbox that stops signals will do
+    stoppable: Stoppable = ""
 
 
 class Access(NamedTuple):
@@ -71,7 +74,7 @@ class ScoringContext:
     # These cost time, so they are called only when a rule needs them.
     own_ports: Callable[[], Collection[int]] = tuple  # ports that the session's jobs listen on
     own_processes: Callable[[], Collection[int]] = tuple  # the ids of its jobs' processes
-    stops_signals: Callable[[], bool] = lambda: False  # whether the sandbox keeps a command's signals to itself
+    stops: Callable[[Stoppable], bool] = lambda _: False  # whether none of those can leave the command unasked
     is_confined: Callable[[], bool] = lambda: True  # whether a sandbox stands behind the score
     bash: str = "/bin/bash"  # the one that will run commands, and so has the last word on their syntax
 

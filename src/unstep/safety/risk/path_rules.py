@@ -12,7 +12,7 @@ from unstep.core.approval import Score
 from unstep.core.paths import ancestors
 from unstep.safety import known_paths
 from unstep.safety.risk.disk import MAX_ENTRIES, Disk, is_pattern, real, within
-from unstep.safety.risk.findings import Access, Finding, ScoringContext, is_exact, shown
+from unstep.safety.risk.findings import DOWNLOADED, UNKNOWN, Access, Finding, ScoringContext, is_exact, shown
 from unstep.system.spelling import folded, folding
 
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|full|u?random|tty|std(in|out|err)|fd/.*)$|/proc/self/fd/")
@@ -25,7 +25,7 @@ _SYSTEM_FOLDER = re.compile(
 _PROCESS_SECRETS = re.compile(r"/proc/[^/]+/environ")  # the agent's own holds the model's key
 _AGENT_SETTINGS = (".unstep", ".mcp.json")
 _SAVED_KEYS = re.compile(r"key|credential|secret|token|auth", re.I)
-_EVERYTHING = re.compile(r"(/(\.?\*+(\.\*)?|\.\[[!^]\.\]\*|[\ufdd0\ufdd2]))+$")
+_EVERYTHING = re.compile(rf"(/(\.?\*+(\.\*)?|\.\[[!^]\.\]\*|[{UNKNOWN}{DOWNLOADED}]))+$")
 _MOST_CAPTURED = 200
 _UNDOABLE = Finding(Score.UNDOABLE)
 

@@ -100,26 +100,25 @@ def _runs(effect: Runs, path_rules: PathRules, found: Findings, stdin: str | Non
         # The rules for leaving the sandbox name the opaque parts, which therefore need no others.
         found.findings[:] = (each for each in found.findings if each.score != Score.OPAQUE)
         found.findings += leaving
-    elif _sandbox_stops_stray_signals(found, path_rules):
-        found.findings[:] = (
-            each._replace(
-                score=Score.OPAQUE, reason="the sandbox keeps its signals to its own processes", network=False
-            )
-            if each.stray_signal
-            else each
-            for each in found.findings
-        )
+    else:
+        _leave_to_sandbox(found, path_rules)
 
 
-def _sandbox_stops_stray_signals(found: Findings, path_rules: PathRules) -> bool:
-    """It does not for a step that may signal a job, or that an approval or an allow rule takes out of it."""
+def _leave_to_sandbox(found: Findings, path_rules: PathRules) -> None:
+    """If the sandbox would stop all that asks, and neither an allow rule nor the ending of a job would loosen it."""
     grave = [each for each in found.findings if each.score >= Score.IRREVERSIBLE]
-    if not grave or found.ends_own or not all(each.stray_signal for each in grave):
-        return False
+    if not grave or found.ends_own or not all(each.stoppable for each in grave):
+        return
     allowing = map(parse_rule, path_rules.scope.permissions.allow)
-    return (
-        not any(rule.allows(each, path_rules) for rule in allowing for each in grave)
-        and path_rules.scope.stops_signals()
+    allowed = any(rule.allows(each, path_rules) for rule in allowing for each in grave)
+    if allowed or not all(map(path_rules.scope.stops, {each.stoppable for each in grave})):
+        return
+    programs = {each.commands[-1].words[0].rpartition("/")[2] for each in grave}
+    found.clients[:] = (client for client in found.clients if client.program not in programs)
+    reason = "the sandbox keeps it from reaching other processes"
+    found.findings[:] = (
+        each._replace(score=Score.OPAQUE, reason=reason, network=False) if each.stoppable else each
+        for each in found.findings
     )
 
 

@@ -16,6 +16,7 @@ from unstep.safety.risk.findings import (
     Access,
     Finding,
     Findings,
+    Stoppable,
     Unreadable,
     is_exact,
     is_unknown,
@@ -105,15 +106,13 @@ class Call:
         kind: str | None = None,
         bare: bool = False,
         machine_only: bool = False,
-        stray_signal: bool = False,
+        stoppable: Stoppable = "",
     ) -> None:
         """`why` follows the program's name, unless it is `bare`."""
         reason = why if bare else f"{self.name} {why}"
         kind = self.exactly if kind is None else kind
         self.add(
-            Finding(
-                Score.IRREVERSIBLE, reason, kind, network=True, machine_only=machine_only, stray_signal=stray_signal
-            )
+            Finding(Score.IRREVERSIBLE, reason, kind, network=True, machine_only=machine_only, stoppable=stoppable)
         )
 
     def opaque(self, reason: str = "", *, network: bool = False) -> None:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 
 from unstep.safety.risk.findings import NAME, UNKNOWN
@@ -23,7 +24,8 @@ def find(call: Call) -> str:
     if not names or not {"!", "-not"}.isdisjoint(tests) or tests.count("-o") >= len(names):
         selective = any(test.startswith(("-empty", "-m", "-size", "-newer", "-path", "-regex")) for test in tests)
         names = [f"{NAME}*" if selective and not call.path_rules.at_risk else "*"]
-    found = [f"{start.rstrip('/')}/**/{name}" for start in starts or ["."] for name in names]
+    shallow = ("-maxdepth", "1") in pairwise(tests) and "-iname" not in tests
+    found = [_matches(start.rstrip("/"), name, shallow=shallow) for start in starts or ["."] for name in names]
     if "-L" in call.words or "-follow" in expression:
         found += (f"{start}/*/{name}" for start in starts or ["."] for name in names)
     rest = iter(expression)
@@ -36,6 +38,12 @@ def find(call: Call) -> str:
         elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             call.write(next(rest, ""))
     return UNKNOWN if "-printf" in expression else "".join(f"{path}\n" for path in found)
+
+
+def _matches(start: str, name: str, *, shallow: bool) -> str:
+    """Unlike a glob, find also matches hidden names, and the start itself."""
+    like_a_glob = shallow and name[:1].isalnum() and not fnmatchcase(start.rpartition("/")[2], name)
+    return f"{start}/{name}" if like_a_glob else f"{start}/**/{name}"
 
 
 def fd(call: Call) -> str:

@@ -14,6 +14,14 @@ from unstep.safety.risk.programs.judging import judge
 GLOBAL_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 _INERT_SETTING = re.compile(r"(color|user|advice|log|column|i18n|safe)\.|core\.(quotepath|pager=(cat)?$)", re.I)
 _ALIASES = re.compile(r"^\s*\[alias\](.*?)(?=^\s*\[|\Z)", re.M | re.S | re.I)
+_VALUED = {
+    "clone": """-b -c -j -o -u --branch --config --depth --filter --jobs --origin --reference --separate-git-dir
+        --shallow-exclude --shallow-since --template --upload-pack""",
+    "init": "-b --initial-branch --object-format --separate-git-dir --template",
+    "config": "-f --file",
+    "worktree": "-b -B --reason",
+}
+_LOCAL_PUSH_OPTIONS = ("-q", "--quiet", "-u", "--set-upstream", "-f", "--force", "--all", "--tags")
 _PUSH_KINDS = {
     "--force": ("-f", "--force"),
     "--force-with-lease": ("--force-with-lease",),
@@ -55,6 +63,12 @@ def _other_repository(call: Call, leading: ProgramArguments) -> list[str]:
 
 def _push(call: Call) -> None:
     arguments = call.arguments
+    remote = "".join(arguments.operands[1:2])
+    plain = all(name in _LOCAL_PUSH_OPTIONS for name, _ in arguments.options)
+    places = (call.folder(remote + ending) for ending in ("", ".git"))  # git tries both
+    if plain and remote.startswith(("/", "./", "../")) and all(map(call.path_rules.is_free, places)):
+        call.opaque("git push writes to a scratch repository, and runs its hooks")
+        return
     graver = {kind for kind, options in _PUSH_KINDS.items() if arguments.has(*options)}
     graver |= {{"+": "--force", ":": "--delete"}[ref[0]] for ref in arguments.operands[1:] if ref[:1] in ("+", ":")}
     why = "sends commits to a remote"
@@ -95,11 +109,7 @@ def _global_settings(call: Call) -> list[str]:
 
 def _writes_elsewhere(call: Call, name: str) -> bool:
     """Notes the paths that a subcommand names. True if those are all that it changes."""
-    arguments = call.parse(
-        "-b -B --branch --depth --origin --reference --filter --reason -j --jobs --file -f"
-        if name in ("clone", "config")
-        else "-b -B --reason"
-    )
+    arguments = call.parse(_VALUED.get(name, ""))
     operands = arguments.operands[1:]
     if name in ("clone", "init") and operands:
         default = operands[0].rstrip("/").rpartition("/")[2].removesuffix(".git") if name == "clone" else operands[0]
@@ -107,6 +117,7 @@ def _writes_elsewhere(call: Call, name: str) -> bool:
         if name == "clone":
             call.connects()
         call.write(operands[1] if len(operands) > 1 else default)
+        call.write(arguments.value("--separate-git-dir"))
         return True
     if name == "worktree" and operands[:1] in (["add"], ["move"], ["remove"]):
         for path in operands[1 : 3 if operands[0] == "move" else 2]:

@@ -61,6 +61,7 @@ _CHANGING = re.compile(r"\.(?:post|put|patch|delete)\(")
 _IN_PROCESS = re.compile(
     r"\b(?:TestClient|test_client|ASGITransport|WSGITransport|MockTransport|app\.(?:fetch|request|handle))\b"
 )
+_MOCKING = re.compile(r"\b(?:moto|mock|mongomock|fakeredis|responses|requests_mock|respx|nock)\b")
 _SHELL_TEMPLATE = re.compile(r"\$§(\d+)")  # Bun's and zx's $`…`
 _FETCHING = re.compile(r"\b(?:requests|httpx|axios|https?)\.(?:get|head)\(|\burlopen\(|\burlretrieve\(|\bfetch\(")
 _SERVER_DATABASE = re.compile(r"\b(?:psycopg2?|asyncpg|pymysql|MySQLdb|mysql\.connector|pyodbc)\b")
@@ -143,10 +144,8 @@ def _commands(call: Call, code: _Code) -> None:
 
 def _sends(call: Call, code: _Code, urls: list[str]) -> bool:
     calls = [match[0] for match in _SENDING.finditer(code.outline)]
-    if any(
-        not re.search(r"\.(post(_form)?|put|patch|delete)$|data\s*=$", each) for each in calls
-    ):  # mail, or a service's SDK
-        return True
+    if any(not re.search(r"\.(post(_form)?|put|patch|delete)$|data\s*=$", each) for each in calls):
+        return True  # mail, or a service's SDK
     if urls and all(is_own(call, address_of(url)) for url in urls):
         return False
     # A `client` or a `session` may be a test client or an ORM's, so it counts only beside an address.
@@ -166,7 +165,8 @@ def _sends(call: Call, code: _Code, urls: list[str]) -> bool:
 def _requests(call: Call, code: _Code) -> None:
     urls = [text for text in code.strings if text.startswith(("http://", "https://"))]
     if _sends(call, code, urls):
-        call.irreversible("sends a request that changes something")
+        pretends = _MOCKING.search(code.outline) or any(text.startswith("sqlite:") for text in code.strings)
+        call.irreversible("sends a request that changes something", stoppable="connection" if pretends else "")
     elif _SERVER_DATABASE.search(code.outline):
         statements = (text for text in code.strings if re.match(r"\s*[A-Za-z]+\s+\w", text))
         if any(map(changes_data, statements)):

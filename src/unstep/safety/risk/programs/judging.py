@@ -6,11 +6,12 @@ from itertools import takewhile
 
 from unstep.core.approval import Score
 from unstep.safety.risk.addresses import address_of
-from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, Finding, is_exact, is_unknown
+from unstep.safety.risk.findings import DOWNLOADED, NAME, UNKNOWN, Finding, Stoppable, is_exact, is_unknown
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.guessing import guess_unknown, plainly_irreversible, verb_of
 from unstep.safety.risk.programs.rules import LEVELS, vocabulary
+from unstep.safety.risk.programs.scratch import has_own_service, has_scratch_home
 
 _ACTION = re.compile(r"[a-zA-Z][a-zA-Z:._-]*\d?")  # no path, id or token
 _OPEN_ENDED = (" run", " exec", " ssh", " shell", " console", " query")  # these can be asked to do anything
@@ -62,6 +63,8 @@ def classify(call: Call, arguments: ProgramArguments) -> tuple[str, int]:
             return "run", named
         if is_dry_run(call, arguments):
             return "online", named
+        if call.rule.fitting("machine_only", arguments) and has_scratch_home(call):
+            return "online", named
     return level, named
 
 
@@ -81,7 +84,8 @@ def apply_level(call: Call, arguments: ProgramArguments, level: str, named: int)
         vague = call.rule.table.get("exact") or action == call.name or action.endswith(_OPEN_ENDED)
         kind = call.exactly if vague else " ".join([action, *_escalations(call, arguments, action)])
         machine_only = call.rule.fitting("machine_only", arguments) is not None
-        call.add(Finding(score, f"{action} {why}", kind, network=True, machine_only=machine_only))
+        stoppable: Stoppable = "connection" if has_own_service(call) else ""
+        call.add(Finding(score, f"{action} {why}", kind, network=True, machine_only=machine_only, stoppable=stoppable))
         return
     score = Score.OPAQUE if call.rule.table.get("opaque") else score
     verdict = "downloads" if network and score == Score.UNDOABLE else _VERDICTS[score]

@@ -14,6 +14,7 @@ from unstep.core.approval import Score
 from unstep.core.paths import ancestors
 from unstep.safety.risk.findings import UNKNOWN
 from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.documents import as_table
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import is_dry_run, judge
 
@@ -85,7 +86,7 @@ class _Tasks:
             state = self._call.task(name, task.folder)
             state.cwd = self._call.disk.resolve(state.path(_filled(task.table.get("dir", "."), task)))
             state.variables |= dict.fromkeys(("MISE_PROJECT_ROOT", "MISE_CONFIG_ROOT"), task.folder)
-            for key, value in (_table(task.settings.get("env")) | _table(task.table.get("env"))).items():
+            for key, value in (as_table(task.settings.get("env")) | as_table(task.table.get("env"))).items():
                 state.variables[key] = _filled(value, task)
             state.positional = (name, *passed)
             runner = command.partition("\n")[0] if command.startswith("#!") else str(task.table.get("shell", "sh"))
@@ -98,9 +99,9 @@ class _Tasks:
     def _defined_in(self, folder: str) -> Iterator[tuple[str, _Task]]:
         disk = self._call.disk
         files = [_parsed(disk.text(f"{folder}/{name}") or "") for name in _SETTINGS.split()]
-        shared = {key: dict(ChainMap(*(_table(file.get(key)) for file in files))) for key in ("env", "vars")}
-        included = [str(each) for file in files for each in _listed(_table(file.get("task_config")).get("includes"))]
-        tables = [_table(file.get("tasks")) for file in files]
+        shared = {key: dict(ChainMap(*(as_table(file.get(key)) for file in files))) for key in ("env", "vars")}
+        included = [str(each) for file in files for each in _listed(as_table(file.get("task_config")).get("includes"))]
+        tables = [as_table(file.get("tasks")) for file in files]
         tables += (_parsed(disk.text(f"{folder}/{name}") or "") for name in included if name.endswith(".toml"))
         for name, entry in (item for table in tables for item in table.items()):
             yield name, _Task(entry if isinstance(entry, dict) else {"run": entry}, folder, shared)
@@ -123,10 +124,6 @@ def _parsed(text: str) -> dict[str, Any]:
     with suppress(tomllib.TOMLDecodeError):
         return tomllib.loads(text)
     return {}
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _listed(value: object) -> list[Any]:

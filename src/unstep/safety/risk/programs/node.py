@@ -1,6 +1,5 @@
 """npm, pnpm, yarn and bun: the scripts of package.json, with their hooks and workspaces."""
 
-import json
 import re
 import shlex
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 from unstep.core.approval import Score
 from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.documents import as_table, json_table
 from unstep.safety.risk.programs.guessing import guess_unknown, plainly_irreversible
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.rules import rule_for
@@ -38,6 +38,11 @@ def manager(call: Call) -> str | None:
             return inside.run(["yarn", *operands])
     if call.name == "bun" and _is_bun_itself(inside, operands):
         return _bun(inside)
+    if call.name == "pnpm" and len(operands) == 2 and operands[0] == "deploy" and "deploy" not in _scripts(inside, "."):
+        call.downloads("pnpm deploy copies a package to a folder", "pnpm deploy")
+        call.opaque()
+        inside.write(operands[1], capturable=False)
+        return None
     script = _script_named(inside, operands)
     if script is None:
         for hook in ("install", "prepare", "version") if not arguments.has("--ignore-scripts") else ():
@@ -143,29 +148,20 @@ def _run_script(call: Call, folder: str, name: str, passed: Sequence[str]) -> bo
     return name in scripts
 
 
-def _manifest(call: Call, path: str | None) -> dict[str, Any]:
-    try:
-        content = json.loads(call.text_of(path) or "") if path else None
-    except ValueError:
-        return {}
-    return content if isinstance(content, dict) else {}
-
-
 def _scripts(call: Call, folder: str) -> dict[str, Any]:
-    scripts = _manifest(call, call.disk.find_upward(call.folder(folder), "package.json")).get("scripts")
-    return scripts if isinstance(scripts, dict) else {}
+    return as_table(json_table(call, call.disk.find_upward(call.folder(folder), "package.json")).get("scripts"))
 
 
 def _packages(call: Call, selectors: Sequence[str]) -> list[str]:
     """The folders of the workspaces that the selectors name; all of them if none is recognised."""
     root = call.path_rules.root
-    top = call.state.cwd if "workspaces" in _manifest(call, "package.json") else root
-    listed = _manifest(call, f"{top}/package.json").get("workspaces") or []
+    top = call.state.cwd if "workspaces" in json_table(call, "package.json") else root
+    listed = json_table(call, f"{top}/package.json").get("workspaces") or []
     patterns = list(listed.get("packages", []) if isinstance(listed, dict) else listed)
     patterns += re.findall(r"^\s*-\s*['\"]?([^'\"\s#]+)", call.text_of(f"{top}/pnpm-workspace.yaml") or "", re.M)
     globs = (f"{top}/{pattern.replace('**', '*')}/package.json" for pattern in patterns if isinstance(pattern, str))
     manifests = [path for pattern in globs for path in call.disk.matches(pattern) if call.disk.exists(path)]
-    names = {path.rpartition("/")[0]: str(_manifest(call, path).get("name")) for path in manifests}
+    names = {path.rpartition("/")[0]: str(json_table(call, path).get("name")) for path in manifests}
     wanted = [selector.strip(".^{}/") for selector in selectors]
     chosen = [
         folder

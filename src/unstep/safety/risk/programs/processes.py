@@ -89,7 +89,7 @@ def _ends(call: Call, processes: set[int] | None, why: str, *, kind: str | None 
     """`processes` is None if they may be anybody's, and empty if there is no sign of any."""
     others = (processes or set()) - {_THIS_COMMAND}
     if not processes or (others and not others <= set(call.path_rules.scope.own_processes())):
-        call.irreversible(why, kind=kind, stray_signal=processes == set())
+        call.irreversible(why, kind=kind, stoppable="" if processes is None or others else "signal")
         return
     call.interpreter.found.ends_own |= bool(others)
     # Above 0, since on another machine the same words would mean others.

@@ -46,6 +46,8 @@ def run_file(call: Call, words: Sequence[str], *, as_shell: bool = False) -> str
     rule = rule_for(path.rpartition("/")[2])
     if as_shell and not made_here and rule and rule.table.get("generated"):
         return call.run([path, *words[1:]])
+    if is_unknown(path) and not made_here and not as_shell and "." not in path.rpartition("/")[2]:
+        return None  # a build, in a folder that only running the command reveals
     text = call.text_of(words[0])
     if text is None or (text == UNKNOWN and not made_here and call.state.in_file):
         return None

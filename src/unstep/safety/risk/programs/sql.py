@@ -8,6 +8,7 @@ from unstep.safety.risk.programs.arguments import ProgramArguments
 from unstep.safety.risk.programs.call import Call
 from unstep.safety.risk.programs.judging import judge
 from unstep.safety.risk.programs.rules import vocabulary
+from unstep.safety.risk.programs.scratch import has_own_service
 
 _NOISE = re.compile(r"'(?:''|[^'])*'|\"[^\"]*\"|`[^`]*`|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)", re.S)
 _READING = re.compile(
@@ -108,7 +109,7 @@ def _statements(call: Call) -> str:
 
 def _conclude(call: Call, reads: bool) -> None:
     if not reads:
-        call.irreversible("may change a database")
+        call.irreversible("may change a database", stoppable="connection" if has_own_service(call) else "")
         return
     # A function that a query calls can write, so this is not proof enough for plan mode.
     call.downloads(f"{call.name} reads from a database", call.exactly)

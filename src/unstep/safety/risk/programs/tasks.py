@@ -1,6 +1,5 @@
 """Task runners that keep plain lists of commands: Task, Deno and Composer."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from typing import Any
 
 from unstep.safety.risk.findings import UNKNOWN
 from unstep.safety.risk.programs.call import Call
+from unstep.safety.risk.programs.documents import as_table, json_table
 from unstep.safety.risk.programs.guessing import guess_unknown
 from unstep.safety.risk.programs.judging import is_dry_run, judge
 from unstep.safety.risk.programs.scripts import interpreter
@@ -22,7 +22,7 @@ def task(call: Call) -> str | None:
     import yaml
 
     try:
-        tasks = _table(yaml.safe_load(call.text_of(path) or ""), "tasks")
+        tasks = as_table(as_table(yaml.safe_load(call.text_of(path) or "")).get("tasks"))
     except yaml.YAMLError:
         return judge(call)
     waiting = [word for word in call.arguments.operands if word not in call.arguments.passed] or ["default"]
@@ -42,7 +42,7 @@ def deno(call: Call) -> str | None:
     if call.arguments.operands[:1] != ["task"] or len(call.arguments.operands) < 2:
         return interpreter(call)
     _, name, *passed = call.arguments.operands
-    entry = _json_table(call, "deno.json", "tasks").get(name)
+    entry = as_table(json_table(call, "deno.json").get("tasks")).get(name)
     command = entry.get("command") if isinstance(entry, dict) else entry
     if isinstance(command, str):
         return call.shell(f"{command} {shlex.join(passed)}", state=call.task(name))
@@ -52,7 +52,7 @@ def deno(call: Call) -> str | None:
 
 def composer(call: Call) -> str | None:
     name = next((word for word in call.arguments.operands if word not in ("run", "run-script")), "")
-    script = _json_table(call, "composer.json", "scripts").get(name)
+    script = as_table(json_table(call, "composer.json").get("scripts")).get(name)
     if script is None:
         return judge(call)
     for line in map(str, script if isinstance(script, list) else [script]):
@@ -65,15 +65,3 @@ def _steps(definition: object) -> Iterator[dict[str, Any]]:
         definition = {"cmds": definition if isinstance(definition, list) else [definition or ""]}
     for key, entries in (("task", definition.get("deps")), ("cmd", definition.get("cmds") or [definition])):
         yield from (entry if isinstance(entry, dict) else {key: entry} for entry in entries or ())
-
-
-def _json_table(call: Call, file: str, key: str) -> dict[str, Any]:
-    try:
-        return _table(json.loads(call.text_of(file) or ""), key)
-    except ValueError:
-        return {}
-
-
-def _table(document: object, key: str) -> dict[str, Any]:
-    table = document.get(key) if isinstance(document, dict) else None
-    return table if isinstance(table, dict) else {}

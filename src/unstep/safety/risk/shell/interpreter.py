@@ -310,7 +310,7 @@ class Interpreter:
             operator, target = redirect.operator, self._expander(state).text(redirect.target)
             if operator.startswith("<<"):
                 stdin = target
-            elif operator[-1] == "&" and re.fullmatch(r"\d*-?|\ufdd0", target):
+            elif operator[-1] == "&" and re.fullmatch(rf"\d*-?|{UNKNOWN}", target):
                 sinks += [("/dev/null", False)] if operator == ">&" and redirect.descriptor in ("", "1") else []
             elif operator == "<" and target.startswith("/dev/tcp/"):  # the usual way to see whether a port is open
                 call.note(Score.OPAQUE, "opens a network connection")
