@@ -118,7 +118,7 @@ class Gate:
             self.sandbox.close()
 
     def note_named_hosts(self, typed: str) -> None:
-        """An address that the user names may be fetched without asking: with a port, only that port."""
+        """For each prompt. An address that it names may be fetched without asking: with a port, only that port."""
         self._named_hosts |= set(_HOST.findall(typed.lower()))
         self._own_scratch = frozenset()  # since the last prompt, the user may have worked there
 
