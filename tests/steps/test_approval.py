@@ -1,5 +1,7 @@
 import asyncio
+import select
 import socket
+import subprocess
 
 import pytest
 
@@ -7,6 +9,7 @@ from tests.support.model import bash, call, together
 from tests.support.waiting import until, wait_for
 from unstep.agent.system_prompt import MODE_NOTES
 from unstep.core.approval import Answer
+from unstep.steps.gate import stops_signals
 
 
 class Asker:
@@ -53,6 +56,42 @@ async def test_always_is_remembered_for_that_kind_of_command_alone(project, remo
     assert "second" in remote() and [question.title for question in asker.questions] == [
         script[1].calls[0][1]["command"]
     ]
+
+
+async def test_a_clone_in_a_temporary_folder_is_scratch_until_the_user_could_have_worked_in_it(project, tmp_path):
+    clone, other = tmp_path / "clone", tmp_path / "other"
+    script = f"git clone -q . {clone}; cp -r . {other}", f"git -C {clone} checkout -qb topic", f"rm -rf {other}"
+    session = await project.start(*map(bash, script))
+    assert (await session.prompt("go")).denied_steps == 0
+    assert "topic" in (clone / ".git/HEAD").read_text() and not other.exists()
+
+    await project.turn(session, bash(f"rm -rf {clone}"))
+
+    assert clone.exists() and "approval" in project.model.last_result()
+
+
+async def test_a_repository_that_was_moved_to_a_temporary_folder_is_not_scratch(project, tmp_path):
+    project.sh("git init -q ~/work")
+    asker = Asker(approved=True)
+    script = f"mkdir {tmp_path}/new", f"mv ~/work {tmp_path}/new", f"rm -rf {tmp_path}/new"
+    await (await project.start(*map(bash, script), approver=asker)).prompt("go")
+    assert [question.title for question in asker.questions] == list(script[1:])
+
+
+@pytest.mark.parametrize("granted", [False, True])
+async def test_a_migration_that_only_seemed_to_use_sqlite_does_not_reach_the_database_unasked(project, granted):
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        port = database.getsockname()[1]
+        project.settings(f'[sandbox]\nconnect = ["localhost:{port}"]' * granted)
+        project.write("db.sqlite3", "")
+        project.write("manage.py", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
+        asker = Asker(approved=False)
+        session = await project.start(bash("python manage.py migrate"), approver=asker)
+        await session.prompt("go")
+        assert select.select([database], [], [], 0)[0] == []
+    (question,) = asker.questions
+    sandbox = session.executor.gate.sandbox
+    assert bool(question.connection) == (sandbox.listens and stops_signals(sandbox) and not granted)
 
 
 async def test_a_deny_rule_holds_even_when_all_is_approved(project):
@@ -194,3 +233,14 @@ async def test_naming_one_local_port_opens_no_other_to_fetch(project):
         ("ok", None),
         ("denied", "no_approver"),
     ]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock", "off"])
+async def test_a_signal_to_a_process_that_scoring_cannot_see_does_not_reach_a_stranger(project, backend):
+    project.settings(f'[sandbox]\nbackend = "{backend}"')
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stranger:
+        project.write("server.json", f"{stranger.pid}")
+        session = await project.start(bash("kill $(python -m json.tool server.json)"))
+        finished = await session.prompt("go")
+        assert stranger.communicate(b"alive")[0] == b"alive"
+    assert finished.denied_steps == (not stops_signals(session.executor.gate.sandbox))

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from unstep.config.grants import connect_rule, grants, writable_rule
@@ -17,8 +18,9 @@ from unstep.core.options import Mode
 from unstep.core.text import listed, one_line
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, STAGE
-from unstep.safety.known_paths import home_folder
-from unstep.safety.risk.scoring import ScoringContext, score
+from unstep.safety.known_paths import is_too_broad
+from unstep.safety.risk.findings import Stoppable
+from unstep.safety.risk.scoring import ScoringContext, score_in_turn
 from unstep.safety.sandbox.base import Sandbox
 from unstep.safety.sandbox.choice import open_sandbox
 from unstep.safety.sandbox.overseer import NO_TERMINAL, Connection, Overseer
@@ -42,6 +44,7 @@ class Permit:
     irreversible: tuple[str, ...]
     writes: bool  # it takes its turn, and is credited with what changes while it runs
     folders: tuple[Path, ...] = ()  # outside the project, which it asks to write in
+    new_scratch: frozenset[str] = frozenset()  # what it makes in temporary folders
 
     def covers(self, other: "Permit") -> bool:
         """Whether consent to this is consent to that."""
@@ -71,14 +74,13 @@ def scope_for(project: Project, env: dict[str, str]) -> ScoringContext:
     return scope
 
 
-def _command_lines(pids: list[int]) -> dict[int, str]:
-    import psutil
+def stops_signals(sandbox: Sandbox) -> bool:
+    """Seatbelt should too, but is untested."""
+    if sys.platform == "linux" and sandbox.name == "landlock":
+        from unstep.safety.sandbox.linux import kernel
 
-    lines = {}
-    for pid in pids:
-        with suppress(psutil.Error):
-            lines[pid] = " ".join(psutil.Process(pid).cmdline())
-    return lines
+        return kernel.landlock_abi() >= kernel.SCOPE_ABI
+    return sandbox.name == "bubblewrap"
 
 
 class Gate:
@@ -90,6 +92,7 @@ class Gate:
         self._asker = Asker(project.root, approver)
         self._all_edits = False  # the user has said yes to them for this session
         self._named_hosts: frozenset[str] = frozenset()
+        self._own_scratch: frozenset[str] = frozenset()
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -115,8 +118,9 @@ class Gate:
             self.sandbox.close()
 
     def note_named_hosts(self, typed: str) -> None:
-        """An address that the user names may be fetched without asking: with a port, only that port."""
+        """For each prompt. An address that it names may be fetched without asking: with a port, only that port."""
         self._named_hosts |= set(_HOST.findall(typed.lower()))
+        self._own_scratch = frozenset()  # since the last prompt, the user may have worked there
 
     async def assess(self, proposal: Proposal, uncovered: tuple[str, ...], *, own: bool) -> Permit:
         """The user's `own` command is never confined, but what cannot be undone is noted."""
@@ -125,16 +129,19 @@ class Gate:
             scope_for(project, workspace.env),
             uncovered=uncovered,
             named_hosts=self._named_hosts,
+            own_scratch=self._own_scratch,
             stage=workspace.stage,
             is_confined=lambda: self.sandbox.enforces,
+            stops=lambda what: not own and self._stops(what, proposal),
         )
         if workspace.jobs.running() and isinstance(proposal.effect, Runs | Fetches):
-            processes = _command_lines(self.sandbox.own_processes())
-            scope = replace(scope, own_ports=self.sandbox.own_ports(), own_processes=processes)
+            scope = replace(
+                scope, own_ports=cache(self.sandbox.own_ports), own_processes=cache(self.sandbox.own_processes)
+            )
         folders = self._named_folders(proposal.effect, scope)
         new = tuple(each for each in folders if not any(each.is_relative_to(old.resolve()) for old in scope.writable))
         scope = replace(scope, writable=(*scope.writable, *folders))
-        risk = score(proposal.effect, scope)
+        risk, new_scratch = score_in_turn(proposal.effect, scope)
         outside: tuple[Place, ...] = ()
         if (risk.outside or risk.saved or folders) and risk.score < Score.CATASTROPHIC:
             budget = project.settings.snapshots.max_file_mb * 2**20
@@ -162,7 +169,7 @@ class Gate:
             protected=project.protected,
             writable=() if planning else scope.writable,
             captured=folders if outside else (),
-            signals_jobs=risk.ends_own and bool(scope.own_processes),
+            signals_jobs=risk.ends_own,
             stage=workspace.stage,
             approved=own or (dangerous and not planning),
         )
@@ -175,7 +182,18 @@ class Gate:
             risk.reasons if lasting else (),
             writes,
             new,
+            new_scratch,
         )
+
+    def _stops(self, what: Stoppable, proposal: Proposal) -> bool:
+        # A job that is fed input may have been started outside the sandbox.
+        if not isinstance(proposal.effect, Runs) or not stops_signals(self.sandbox):
+            return False
+        if what == "signal":
+            return True
+        # What is granted connects unasked, and so does a job's port, which may be a tunnel.
+        open_ways = grants(self._project.root, self._project.settings).connect or proposal.workspace.jobs.running()
+        return self.sandbox.listens and not open_ways
 
     def _named_folders(self, effect: Effect, scope: ScoringContext) -> tuple[Path, ...]:
         if not isinstance(effect, Runs) or effect.writable is None or effect.unconfined or not self.sandbox.enforces:
@@ -183,7 +201,7 @@ class Gate:
         folder = effect.writable.resolve()
         if folder.is_relative_to(scope.root.resolve()):
             return ()
-        if any(each.resolve().is_relative_to(folder) for each in (home_folder(scope.env), scope.root)):
+        if is_too_broad(folder, scope.root, scope.env):
             raise ToolError(f"{folder} is too much to open up.", hint="Name the one folder that the command writes in.")
         return (folder,)
 
@@ -242,6 +260,9 @@ class Gate:
             terms = {"captured": saved, "allow_rules": rules, "for_session": offer}
             answer = await self._asker.ask(proposal, reasons, not permit.irreversible, **terms)
             self._all_edits |= bool(offer) and answer.for_session
+        # A step that can reach the user's repositories may move one to a temporary folder.
+        reaching = risk.score >= Score.IRREVERSIBLE or permit.folders
+        self._own_scratch = frozenset() if reaching else self._own_scratch | permit.new_scratch
 
     def _can_only_look(self, effect: Effect, risk: Risk) -> bool:
         """Tests and downloads are of use to a plan, if the sandbox keeps them from changing the project."""

@@ -1,6 +1,7 @@
 """Scores a step before it runs, and applies the user's rules to the score."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.core.approval import Client, Risk, Score
 from unstep.core.effects import CallsFunction, CallsServer, Effect, FeedsJob, Fetches, Reads, Runs, Undoes, Writes
@@ -9,22 +10,37 @@ from unstep.safety.risk.findings import Access, Finding, Findings, ScoringContex
 from unstep.safety.risk.path_rules import PathRules
 from unstep.safety.risk.permissions import parse_rule
 
-__all__ = ["ScoringContext", "score"]
+__all__ = ["ScoringContext", "score", "score_in_turn"]
 
 _MOST_REASONS = 6
 _MOST_RULES = 8
 
 
+class Scored(NamedTuple):
+    """A step's risk, and what later steps are to be told of it."""
+
+    risk: Risk
+    new_scratch: frozenset[str] = frozenset()  # for `ScoringContext.own_scratch`, once it has run
+
+
 def score(effect: Effect, scope: ScoringContext) -> Risk:
     """Never raises: a step that cannot be scored asks."""
+    return score_in_turn(effect, scope).risk
+
+
+def score_in_turn(effect: Effect, scope: ScoringContext) -> Scored:
     if isinstance(effect, Undoes) and effect.earlier_turn is not None:
-        return Risk(score=Score.UNDOABLE, reasons=(f"it takes back work of turn {effect.earlier_turn}",), ask=True)
+        return _asks(Score.UNDOABLE, f"it takes back work of turn {effect.earlier_turn}")
     try:
         path_rules, found = PathRules(scope), Findings()
         _examine(effect, path_rules, found)
-        return _verdict(found, path_rules)
+        return Scored(_verdict(found, path_rules), path_rules.new_scratch(found.accesses))
     except Exception as error:
-        return Risk(score=Score.IRREVERSIBLE, reasons=(f"it could not be checked ({type(error).__name__})",), ask=True)
+        return _asks(Score.IRREVERSIBLE, f"it could not be checked ({type(error).__name__})")
+
+
+def _asks(score: Score, reason: str) -> Scored:
+    return Scored(Risk(score=score, reasons=(reason,), ask=True))
 
 
 def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
@@ -51,21 +67,23 @@ def _examine(effect: Effect, path_rules: PathRules, found: Findings) -> None:
                 found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"mcp({server}/{tool})"))
 
 
+def _access(action: str, path: Path, path_rules: PathRules, found: Findings) -> str:
+    """Rules match a link by its own name as well as by its target, which is returned."""
+    target, link = (path_rules.disk.resolve(path.as_posix(), follow=follow) for follow in (True, False))
+    found.accesses += (Access(action, target), Access(action, link))
+    return target
+
+
 def _reads(path: Path, path_rules: PathRules, found: Findings) -> None:
-    target = path_rules.disk.resolve(path.as_posix())
-    found.accesses += (Access("read", target), Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    target = _access("read", path, path_rules, found)
     if finding := path_rules.reading(target):  # the search tools pass over the credentials below a folder
         found.findings.append(finding)
 
 
 def _writes(path: Path, path_rules: PathRules, found: Findings) -> None:
-    target = path_rules.disk.resolve(path.as_posix())
-    found.accesses += (Access("write", target), Access("write", path_rules.disk.resolve(path.as_posix(), follow=False)))
+    target = _access("write", path, path_rules, found)
     if path_rules.disk.exists(target):  # a result may quote what the file held
-        found.accesses += (
-            Access("read", target),
-            Access("read", path_rules.disk.resolve(path.as_posix(), follow=False)),
-        )
+        _access("read", path, path_rules, found)
     for finding in path_rules.changing([target]):
         found.findings.append(finding._replace(kind=finding.kind or f"write({target})"))
 
@@ -82,22 +100,41 @@ def _runs(effect: Runs, path_rules: PathRules, found: Findings, stdin: str | Non
         # The rules for leaving the sandbox name the opaque parts, which therefore need no others.
         found.findings[:] = (each for each in found.findings if each.score != Score.OPAQUE)
         found.findings += leaving
+    else:
+        _leave_to_sandbox(found, path_rules)
+
+
+def _leave_to_sandbox(found: Findings, path_rules: PathRules) -> None:
+    """If the sandbox would stop all that asks, and neither an allow rule nor the ending of a job would loosen it."""
+    grave = [each for each in found.findings if each.score >= Score.IRREVERSIBLE]
+    if not grave or found.ends_own or not all(each.stoppable for each in grave):
+        return
+    allowing = map(parse_rule, path_rules.scope.permissions.allow)
+    allowed = any(rule.allows(each, path_rules) for rule in allowing for each in grave)
+    if allowed or not all(map(path_rules.scope.stops, {each.stoppable for each in grave})):
+        return
+    programs = {each.commands[-1].words[0].rpartition("/")[2] for each in grave}
+    found.clients[:] = (client for client in found.clients if client.program not in programs)
+    reason = "the sandbox keeps it from reaching other processes"
+    found.findings[:] = (
+        each._replace(score=Score.OPAQUE, reason=reason, network=False) if each.stoppable else each
+        for each in found.findings
+    )
 
 
 def _fetches(url: str, scope: ScoringContext, found: Findings) -> None:
     from unstep.safety.risk.addresses import address_of
 
     address = address_of(url)
-    target = f"{address.host}:{address.port}" if address.port else address.host
-    found.accesses.append(Access("fetch", target))
-    own = address.reach == "loopback" and address.port in scope.own_ports
+    found.accesses.append(Access("fetch", str(address)))
+    own = address.reach == "loopback" and address.port in scope.own_ports()
     if not address.host:
         found.findings.append(Finding(Score.IRREVERSIBLE, "the address names no host", network=True))
     elif address.reach == "public" or own or address.is_among(scope.named_hosts):
         found.findings.append(Finding(Score.READS, network=True))
     else:
         reason = f"{address.host} is a {address.reach} address that you did not name"
-        found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"fetch({target})", network=True))
+        found.findings.append(Finding(Score.IRREVERSIBLE, reason, f"fetch({address})", network=True))
 
 
 def _verdict(found: Findings, path_rules: PathRules) -> Risk:
@@ -125,7 +162,7 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
         score=worst,
         reasons=_shortened(reasons),
         network=any(finding.network for finding in findings),
-        clients=_each_once(found.clients),
+        clients=_clients(found),
         outside=tuple(dict.fromkeys(path for finding in grave for path in finding.outside)),
         only_outside=worst == Score.IRREVERSIBLE and all(finding.outside for finding in needing),
         saved=path_rules.moved_in(found.accesses),
@@ -138,9 +175,10 @@ def _verdict(found: Findings, path_rules: PathRules) -> Risk:
     )
 
 
-def _each_once(clients: list[Client]) -> tuple[Client, ...]:
-    local = {client.program for client in clients if client.local}
-    return tuple(dict.fromkeys(Client(program=each.program, local=each.program in local) for each in clients))
+def _clients(found: Findings) -> tuple[Client, ...]:
+    """Each once. The sandbox knows them only by name, so what one run of a program may do, all may."""
+    local = {client.program for client in found.clients if client.local} - found.senders
+    return tuple(dict.fromkeys(Client(program=each.program, local=each.program in local) for each in found.clients))
 
 
 def _shortened(reasons: list[str]) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
@@ -52,6 +52,7 @@ class Interpreter:
         self.found = found
         self.callers: tuple[CommandWords, ...] = ()
         self.jobs: list[str] = []  # the command lines of what it has started in the background
+        self.searches: list[Callable[[], set[int] | None]] = []  # give the ids that pgrep and the like would print
         self._active: list[object] = []
         self._commands = 0
         self._loops = 0
@@ -309,7 +310,7 @@ class Interpreter:
             operator, target = redirect.operator, self._expander(state).text(redirect.target)
             if operator.startswith("<<"):
                 stdin = target
-            elif operator[-1] == "&" and re.fullmatch(r"\d*-?|\ufdd0", target):
+            elif operator[-1] == "&" and re.fullmatch(rf"\d*-?|{UNKNOWN}", target):
                 sinks += [("/dev/null", False)] if operator == ">&" and redirect.descriptor in ("", "1") else []
             elif operator == "<" and target.startswith("/dev/tcp/"):  # the usual way to see whether a port is open
                 call.note(Score.OPAQUE, "opens a network connection")
