@@ -107,3 +107,11 @@ async def test_the_model_is_told_of_the_sandbox_only_if_there_is_one(project):
         told = "package caches" in project.model.requests[-1]["messages"][0]["content"]
         assert told == session.executor.gate.sandbox.enforces
     assert not told
+
+
+async def test_a_summary_that_was_cut_off_says_so(project):
+    session = await project.start(say("Hello."), say("They asked for", finish="length"), say("Ready."))
+    await session.prompt("hi")
+    await session.compact()
+    await session.prompt("go on")
+    assert "They asked for\\n[The summary was cut off here." in json.dumps(project.model.requests[-1])

@@ -167,3 +167,12 @@ def test_steps_that_see_the_same_tree_share_a_commit(open_bench):
     bench.sh("echo ignored > .env")
     publish(bench, 2)
     assert len(set(bench.sh("git rev-parse refs/agent/s/1 refs/agent/s/2").split())) == 1
+
+
+def test_a_folder_that_is_staged_as_it_is_keeps_gits_own_tree_until_it_changes(open_bench):
+    bench = open_bench(False, git=True)
+    publish(bench, 1)
+    assert bench.sh("git rev-parse refs/agent/s/1^{tree}") == bench.sh("git rev-parse HEAD^{tree}")
+    bench.sh("chmod +x lib/deep/values.py; git rm -q --cached manual/start.md; echo manual >> .gitignore")
+    assert "manual/start.md" not in publish(bench, 2)
+    assert bench.sh("git ls-tree refs/agent/s/2 lib/deep/").startswith("100755")

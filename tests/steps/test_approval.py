@@ -9,7 +9,6 @@ from tests.support.model import bash, call, together
 from tests.support.waiting import until, wait_for
 from unstep.agent.system_prompt import MODE_NOTES
 from unstep.core.approval import Answer
-from unstep.steps.gate import stops_signals
 
 
 class Asker:
@@ -91,7 +90,7 @@ async def test_a_migration_that_only_seemed_to_use_sqlite_does_not_reach_the_dat
         assert select.select([database], [], [], 0)[0] == []
     (question,) = asker.questions
     sandbox = session.executor.gate.sandbox
-    assert bool(question.connection) == (sandbox.listens and stops_signals(sandbox) and not granted)
+    assert bool(question.connection) == (sandbox.listens and sandbox.stops_signals and not granted)
 
 
 async def test_a_deny_rule_holds_even_when_all_is_approved(project):
@@ -243,4 +242,15 @@ async def test_a_signal_to_a_process_that_scoring_cannot_see_does_not_reach_a_st
         session = await project.start(bash("kill $(python -m json.tool server.json)"))
         finished = await session.prompt("go")
         assert stranger.communicate(b"alive")[0] == b"alive"
-    assert finished.denied_steps == (not stops_signals(session.executor.gate.sandbox))
+    assert finished.denied_steps == (not session.executor.gate.sandbox.stops_signals)
+
+
+async def test_with_no_sandbox_the_sessions_own_job_is_killed_with_no_question(project):
+    project.settings('[sandbox]\nbackend = "off"')
+    session = await project.start()
+    await project.turn(session, bash("echo $$; exec sleep 600", background=True))
+
+    await project.turn(session, bash(f"kill {project.model.last_result().split()[0]}"))
+
+    assert session.history.step(2).outcome == "ok"
+    await until(lambda: not session.workspace.jobs.running())

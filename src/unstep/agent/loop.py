@@ -18,7 +18,8 @@ from unstep.core.events import Noticed
 from unstep.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from unstep.core.text import first_line, one_line
 from unstep.sessions.entries import NoteEntry, ToolResultEntry
-from unstep.steps.executor import Caller, Executor
+from unstep.steps.executor import Executor
+from unstep.steps.step import Caller
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.workspace import Workspace
 
@@ -149,7 +150,7 @@ class Loop:
         step = await self.executor.execute(tool, self.caller, call.id)
         self.limits.denied += step.event.outcome == "denied"
         instructions = self._new_instructions(step.effect)
-        notes = step.describe().removeprefix(step.event.output)
+        notes = step.notes
         if step.event.changed and workspace.cwd != workspace.root:
             notes += f"\n[Those paths start from {workspace.root}, not from the working directory.]"
         notes += after_refusal(step.event, step.effect, workspace, self._tried)

@@ -34,8 +34,9 @@ from unstep.history.snapshotter import PROJECT
 from unstep.sessions.entries import ConfigEntry, NoteEntry, PromptEntry, StepEndEntry, TurnSnapshotEntry
 from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import turn_lock
-from unstep.steps.executor import Caller, Executor, open_executor
+from unstep.steps.executor import Executor, open_executor
 from unstep.steps.hooks import TurnEndHook
+from unstep.steps.step import Caller
 from unstep.system.identity import read_identity
 from unstep.system.tasks import Background, closing
 from unstep.tools.attachments import attach
@@ -137,7 +138,7 @@ class Session:
             self.workspace.cwd = cwd
         for entry in self.log.branch:
             if entry.type == "prompted" and not entry.piped:
-                self._gate.note_named_hosts(entry.text)
+                self._gate.note_prompt(entry.text)
 
     async def _first_capture(self) -> None:
         try:
@@ -248,7 +249,7 @@ class Session:
             self._save_choices(await asyncio.shield(self._environment))
             self._beliefs.recall_files()
             self._beliefs.correct(self.mode)
-            self._gate.note_named_hosts("" if piped else text)
+            self._gate.note_prompt("" if piped else text)
             prompt = PromptEntry(turn=0, text=text, piped=piped, message=UserMessage(parts=parts))
             return await self._run_turn(self.history.recorder.begin_turn(prompt).turn, text)
 
@@ -313,7 +314,7 @@ class Session:
         while self._steering:
             text = self._steering[0]  # it stays there until it is logged, so that an interrupt cannot lose it
             attached = await self._attached(text, new_turn=False)
-            self._gate.note_named_hosts(text)
+            self._gate.note_prompt(text)
             self.log.append(NoteEntry(message=UserMessage(parts=(Text(text=text), *attached)), typed=text))
             del self._steering[:1]
             self._emit(events.Steered(text=text))

@@ -17,7 +17,8 @@ from unstep.core.text import clipped, first_line, listed
 from unstep.sessions.entries import PromptEntry
 from unstep.sessions.log import Log
 from unstep.sessions.timeline import net_outline
-from unstep.steps.executor import Caller, Executor
+from unstep.steps.executor import Executor
+from unstep.steps.step import Caller
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.toolbox import Toolbox
 from unstep.tools.workspace import Workspace

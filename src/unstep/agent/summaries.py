@@ -13,6 +13,7 @@ IMAGE_TOKENS = 1500
 ASSUMED_WINDOW = 100_000
 SMALLEST_PIECE = 1000
 CLIPPED_TO = 1500
+CUT_OFF = "\n[The summary was cut off here. Ask the user, or look at the files, for what is missing.]"
 
 SYSTEM = (
     "You summarize a coding agent's conversation so that it can carry on without the original. Keep the user's "
@@ -65,5 +66,5 @@ async def summarize(ask: Ask, messages: Sequence[Message], window: int | None, f
             )
         if not reply.text.strip():
             raise ModelError("The model returned an empty summary, so nothing was replaced.", hint="Try again.")
-        summary, rest = reply.text.strip(), rest[len(piece) :]
+        summary, rest = reply.text.strip() + CUT_OFF * (reply.stop == "length"), rest[len(piece) :]
     return summary

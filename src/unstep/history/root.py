@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from unstep.core.errors import UsageError
+from unstep.system.git_folders import git_folders
 from unstep.system.identity import project_folder
-from unstep.system.spelling import real_path
+from unstep.system.spelling import folded, real_path
 
 
 def find_root(folder: Path) -> Path:
@@ -44,8 +45,8 @@ def _tracks(top: Path, folder: Path) -> bool:
         return True
     if not paths:
         return not Path.home().resolve().is_relative_to(top)
-    wanted = os.fsdecode(name).casefold()  # the disk may not tell the spellings apart
-    return any(f"{os.fsdecode(path)}/".casefold().startswith(wanted) for path in paths)
+    wanted = folded(os.fsdecode(name))  # the disk may not tell the spellings apart
+    return any(folded(f"{os.fsdecode(path)}/").startswith(wanted) for path in paths)
 
 
 def _index_paths(git: Path, data: bytes) -> list[bytes]:
@@ -74,8 +75,8 @@ def find_recorded_root(folder: Path) -> Path:
 
 
 def _git_folder(root: Path) -> Path:
-    git = root / ".git"
-    return root / git.read_text(errors="replace").removeprefix("gitdir:").strip() if git.is_file() else git
+    found = git_folders(str(root))
+    return Path(found.own) if found else root / ".git"
 
 
 def branch_name(root: Path) -> str:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Literal
 from unstep.core.paths import ancestors, join, split
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import UnreadableIndex
-from unstep.snapshots.git.paths import OUTSIDE, in_git, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE, in_git
 from unstep.snapshots.storage.entries import Entry, as_folder
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
+from unstep.system.git_folders import pointer_target
 from unstep.system.gitignore import IgnoreRules
 
 if TYPE_CHECKING:

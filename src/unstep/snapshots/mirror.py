@@ -18,7 +18,7 @@ from unstep.core.errors import SnapshotError
 from unstep.core.paths import ancestors, depth, join, split
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
-from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE, pointer_target
+from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE
 from unstep.snapshots.kinds import personal_ignore_rules
 from unstep.snapshots.mirror_policy import Allowance, has_secret_name, holds_secret
 from unstep.snapshots.storage.entries import EMPTY_TREE, FOLDER, SYMLINK, Entry, is_uncovered, parse_line
@@ -28,6 +28,7 @@ from unstep.snapshots.storage.refs import agent_ref
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.store import SnapshotId, Store
 from unstep.system.files import erase
+from unstep.system.git_folders import git_folders, pointer_target
 from unstep.system.gitignore import IgnoreRules
 from unstep.system.locks import Lock
 from unstep.system.syncing import Unsynced
@@ -294,10 +295,8 @@ class _Builder:
 
 
 def _common_folder(repository: "pygit2.Repository") -> Path:
-    folder = Path(repository.path)
-    with suppress(OSError):
-        folder /= pointer_target((folder / "commondir").read_bytes())
-    return folder
+    found = git_folders(repository.workdir or "")
+    return Path(found.common if found and repository.workdir else repository.path)
 
 
 def _mark(repository: "pygit2.Repository", oids: list[bytes]) -> list[str]:

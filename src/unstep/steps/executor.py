@@ -4,28 +4,25 @@ import asyncio
 import os
 import time
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from unstep.core.approval import Approver, Score
 from unstep.core.changes import Changes, FileDiff
-from unstep.core.effects import AwaitsJob, Effect, FeedsJob, Inert, Runs, Writes
+from unstep.core.effects import AwaitsJob, FeedsJob, Inert, Runs, Writes
 from unstep.core.errors import SnapshotError, ToolError
-from unstep.core.events import Noticed, OutputStreamed, Refuser, StepFinished, StepOutcome, StepStarted
-from unstep.core.messages import Image, UserMessage
+from unstep.core.events import Noticed, OutputStreamed, StepFinished, StepOutcome, StepStarted
+from unstep.core.messages import UserMessage
 from unstep.core.options import Mode
 from unstep.core.outline import work_paths
-from unstep.core.reports import describe_changes
 from unstep.history.history import History
 from unstep.history.mirror_queue import MirrorQueue
 from unstep.history.snapshotter import PROJECT
 from unstep.models.providers import with_settings
 from unstep.safety.sandbox.policy import Policy
 from unstep.sessions.entries import (
-    Actor,
     LastingEntry,
     NoteEntry,
     Place,
@@ -37,70 +34,19 @@ from unstep.steps.asking import Denied, Proposal
 from unstep.steps.checks import note_result
 from unstep.steps.gate import Gate, Permit, may_write
 from unstep.steps.hooks import has_hooks, run_with_hooks
+from unstep.steps.step import Caller, Running, StepResult
 from unstep.steps.suspension import suspending_with
 from unstep.steps.watching import JobWatcher
 from unstep.system.tasks import closing, uninterrupted
 from unstep.system.write_record import WriteRecord
 from unstep.tools.base import Output, StepContext, Tool
 from unstep.tools.files.location import written_paths
-from unstep.tools.shell.jobs import Job, Jobs
+from unstep.tools.shell.jobs import Jobs
 from unstep.tools.workspace import Workspace
 
 DIFFED_FILES = 5
-LISTED_PATHS = 30
 READING_TIMEOUT = 2.0  # a read is not held up for longer by a first capture
 INTERRUPTED = "The user interrupted this step."
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who makes a call, and where."""
-
-    workspace: Workspace
-    turn: int
-    actor: Actor = "model"
-    helper: int | None = None  # the `task` step, if a subagent calls
-
-
-@dataclass(frozen=True)
-class StepResult:
-    """A finished step."""
-
-    event: StepFinished
-    effect: Effect
-    images: tuple[Image, ...] = ()
-
-    def describe(self) -> str:
-        """What the model is told of the step."""
-        changes = describe_changes(self.event.changes, LISTED_PATHS)
-        return (self.event.output or "(no output)") + (f"\n[Step {self.event.step} {changes}]" if changes else "")
-
-
-@dataclass
-class _Run:
-    """One step on its way through."""
-
-    number: int
-    caller: Caller
-    proposal: Proposal
-    began: bool = False
-    writes: bool = False
-    started: float = field(default_factory=time.monotonic)
-    tail: str = ""  # of its output, for when it is interrupted
-    refused_by: Refuser | None = None
-    catastrophic: bool = False
-    policy: Policy | None = None
-    jobs: tuple[Job, ...] = ()  # those that had been started before it
-
-    def identity(self) -> dict[str, Any]:
-        """The fields that its events and its log entry have in common."""
-        tool, call_id = self.proposal.tool, self.proposal.call_id
-        named = {"tool": tool.name, "category": tool.category, "title": tool.title()}
-        return {"step": self.number, "call_id": call_id, "helper": self.caller.helper, **named}
-
-    def location(self) -> dict[str, Any]:
-        path, line = self.proposal.tool.location() or (None, None)
-        return {"path": path and os.path.normpath(self.caller.workspace.resolve(path)), "line": line}
 
 
 def open_executor(
@@ -143,7 +89,7 @@ class Executor:
     async def execute(self, tool: Tool, caller: Caller, call_id: str = "") -> StepResult:
         """Always returns, and has then recorded the step. An interrupt arrives at the caller's next `await`."""
         number = self._recorder.next_step()
-        run = _Run(number, caller, Proposal(tool, Inert(), caller.workspace, call_id, number))
+        run = Running(number, caller, Proposal(tool, Inert(), caller.workspace, call_id, number))
         self._emit(StepStarted(**run.identity(), **run.location()))
         interrupted = False
         outcome: StepOutcome
@@ -173,7 +119,7 @@ class Executor:
             task.cancel()
         return StepResult(event, run.proposal.effect, output.images)
 
-    async def _admit_and_run(self, run: _Run, held: AsyncExitStack) -> Output:
+    async def _admit_and_run(self, run: Running, held: AsyncExitStack) -> Output:
         """Leaves the locks of a step that writes in `held`."""
         while True:
             await self.choose_tree(run.caller)
@@ -217,7 +163,7 @@ class Executor:
         workspace.stage = self.history.project.stage_folder
         workspace.stage_mounted = self.gate.sandbox.mounts_stage
 
-    async def _assess(self, run: _Run) -> Permit:
+    async def _assess(self, run: Running) -> Permit:
         effect = run.proposal.tool.effect(run.caller.workspace)
         run.proposal = replace(run.proposal, effect=effect)
         own = run.caller.actor != "model"
@@ -226,7 +172,7 @@ class Executor:
         uncovered = await self._coverage() if may_write(effect) and knowable else ()
         return await self.gate.assess(run.proposal, uncovered, own=own)
 
-    def _is_hooked(self, run: _Run) -> bool:
+    def _is_hooked(self, run: Running) -> bool:
         acts = run.caller.actor == "model" and not isinstance(run.proposal.effect, Inert) and self.gate.mode != "plan"
         return acts and has_hooks(self._hooks, run.proposal.tool.name)
 
@@ -250,7 +196,7 @@ class Executor:
                 return await self._recorder.snapshot([place])
         return ()
 
-    def _begin(self, run: _Run, spans: tuple[Span, ...], irreversible: tuple[str, ...]) -> None:
+    def _begin(self, run: Running, spans: tuple[Span, ...], irreversible: tuple[str, ...]) -> None:
         effect, caller = run.proposal.effect, run.caller
         self._recorder.begin(
             StepStartEntry(
@@ -266,7 +212,7 @@ class Executor:
         )
         run.began, run.started, run.jobs = True, time.monotonic(), caller.workspace.jobs.list()
 
-    async def _run(self, run: _Run, permit: Permit, spans: tuple[Span, ...]) -> Output:
+    async def _run(self, run: Running, permit: Permit, spans: tuple[Span, ...]) -> Output:
         def stream(text: str) -> None:
             run.tail = (run.tail + text)[-2000:]
             self._emit(OutputStreamed(step=run.number, text=text))
@@ -307,7 +253,7 @@ class Executor:
         shown = output.text if output.display is None else output.display
         return replace(output, text=f"{output.text}\n[{facts} {advice}]", display=f"{shown}\n{facts}".strip())
 
-    def _start_record(self, run: _Run, permit: Permit) -> WriteRecord | None:
+    def _start_record(self, run: Running, permit: Permit) -> WriteRecord | None:
         """If all that the step writes can be known."""
         record, effect, workspace = self._recorder.record(run.number), run.proposal.effect, run.proposal.workspace
         # Outside the sandbox, a command can have a daemon or `sudo` write for it.
@@ -330,7 +276,7 @@ class Executor:
             self._sandbox_named = True
             self._emit(Noticed(text=self.gate.sandbox.limits, level="warning"))
 
-    async def _finish(self, run: _Run, outcome: StepOutcome, output: Output) -> StepFinished:
+    async def _finish(self, run: Running, outcome: StepOutcome, output: Output) -> StepFinished:
         seconds = time.monotonic() - run.started
         if not run.began:
             run.writes = False

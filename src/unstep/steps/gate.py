@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -74,15 +73,6 @@ def scope_for(project: Project, env: dict[str, str]) -> ScoringContext:
     return scope
 
 
-def stops_signals(sandbox: Sandbox) -> bool:
-    """Seatbelt should too, but is untested."""
-    if sys.platform == "linux" and sandbox.name == "landlock":
-        from unstep.safety.sandbox.linux import kernel
-
-        return kernel.landlock_abi() >= kernel.SCOPE_ABI
-    return sandbox.name == "bubblewrap"
-
-
 class Gate:
     """Scores and approves steps. With no approver, every step that would ask is refused."""
 
@@ -117,8 +107,8 @@ class Gate:
         if "sandbox" in vars(self):
             self.sandbox.close()
 
-    def note_named_hosts(self, typed: str) -> None:
-        """For each prompt. An address that it names may be fetched without asking: with a port, only that port."""
+    def note_prompt(self, typed: str) -> None:
+        """An address that it names may be fetched without asking: with a port, only that port."""
         self._named_hosts |= set(_HOST.findall(typed.lower()))
         self._own_scratch = frozenset()  # since the last prompt, the user may have worked there
 
@@ -187,7 +177,7 @@ class Gate:
 
     def _stops(self, what: Stoppable, proposal: Proposal) -> bool:
         # A job that is fed input may have been started outside the sandbox.
-        if not isinstance(proposal.effect, Runs) or not stops_signals(self.sandbox):
+        if not isinstance(proposal.effect, Runs) or not self.sandbox.stops_signals:
             return False
         if what == "signal":
             return True

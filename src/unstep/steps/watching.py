@@ -9,12 +9,12 @@ from unstep.core.reports import describe_changes
 from unstep.history.history import History
 from unstep.safety.sandbox.policy import Policy
 from unstep.sessions.entries import ChangedPaths
+from unstep.steps.step import LISTED_PATHS
 from unstep.tools.shell.jobs import Job
 from unstep.tools.shell.process import ends_within
 
 SOON_SECONDS = 2.0  # what the user edits that soon after a job wrote the same file is taken for the job's
 RARELY_SECONDS = 60.0  # for a job that keeps writing the same files
-LISTED_PATHS = 30
 
 
 class JobWatcher:

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from unstep.core.errors import UnstepError
 from unstep.system.folders import make_private
@@ -37,6 +38,18 @@ def write_atomically(path: Path, data: bytes) -> None:
         sync_paths([target.parent])
     finally:
         Path(partial).unlink(missing_ok=True)
+
+
+def nameless_file(content: bytes) -> IO[bytes]:
+    """In memory where that is possible, so that commands still start on a full disk."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        file: IO[bytes] = open(os.memfd_create("unstep"), "r+b")  # noqa: SIM115
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(content)
+    file.flush()
+    os.lseek(file.fileno(), 0, os.SEEK_SET)
+    return file
 
 
 def erase(folder: Path) -> None:

@@ -70,6 +70,10 @@ def _threads() -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(_THREADS, "sync")
 
 
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_threads.cache_clear)  # the child has none of them
+
+
 def _sync_each(descriptors: list[int]) -> None:
     failures: list[OSError] = []
 

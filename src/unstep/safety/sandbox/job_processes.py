@@ -5,6 +5,7 @@ import functools
 import os
 import socket
 import struct
+import sys
 import threading
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ class JobProcesses:
 
     def follow(self, launch: Launch) -> Launch:
         """Have a job report its supervisor as it starts."""
-        if not launch.background:
+        if not launch.background or sys.platform == "win32":  # which has no supervisors
             return launch
         with self._lock:
             if self._channel is None:

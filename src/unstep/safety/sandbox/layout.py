@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unstep.safety import known_paths
 from unstep.safety.sandbox.caches import create_missing, needed_caches
 from unstep.safety.sandbox.policy import Policy
+from unstep.system.git_folders import git_folders
 
 MOST_UNCOVERED = 500  # each costs a mount for every command
 
@@ -47,7 +48,7 @@ def pinned(layout: Layout) -> list[str]:
 def project_folders(root: Path) -> list[str]:
     """The project, and its git directories if they lie outside it."""
     real = os.path.realpath(root)
-    return [real, *_git_folders(real)]
+    return [real, *_outside_git_folders(real)]
 
 
 def layout_for(policy: Policy, env: Mapping[str, str], *, existing: bool = True, fine: bool = True) -> Layout:
@@ -126,25 +127,8 @@ def _uncovered(policy: Policy, root: str, tree: str) -> list[str]:
     return [path for path in paths if os.path.realpath(path) == path]
 
 
-def _git_folders(root: str) -> list[str]:
-    """The git directories of a linked worktree or a submodule, which lie outside it."""
-    link = os.path.join(root, ".git")
-    own = os.path.realpath(link) if os.path.islink(link) and os.path.isdir(link) else _pointed_at(link, "gitdir: ")
-    if own is None:
-        return []
-    folders = [own, _pointed_at(os.path.join(own, "commondir"), "") or own]
-    # A step can rewrite these pointers, so they must not be a way to open up just any folder.
-    genuine = all(os.path.isfile(f"{folder}/HEAD") for folder in folders) and os.path.isdir(f"{folders[1]}/objects")
-    return [folder for folder in folders if not inside(folder, root)] if genuine else []
-
-
-def _pointed_at(file: str, prefix: str) -> str | None:
-    if not os.path.isfile(file):
-        return None
-    try:
-        with open(file, "rb") as opened:
-            text = os.fsdecode(opened.read(8192)).rstrip("\r\n")
-        target = os.path.realpath(os.path.join(os.path.dirname(file), text.removeprefix(prefix)))
-    except (OSError, ValueError):
-        return None
-    return target if text.startswith(prefix) else None
+def _outside_git_folders(root: str) -> list[str]:
+    """Those of a linked worktree or a submodule."""
+    found = git_folders(root)
+    genuine = found if found and os.path.isfile(f"{found.own}/HEAD") else ()
+    return [folder for folder in genuine if not inside(folder, root)]

@@ -12,10 +12,8 @@ from typing import NamedTuple
 from unstep.core.destinations import LOCALHOST
 from unstep.core.launch import Launch
 from unstep.safety.sandbox.base import Sandbox, Unavailable
-from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, layout_for, pinned
 from unstep.safety.sandbox.policy import Policy
-from unstep.system.processes import descendants
 
 PROGRAM = "/usr/bin/sandbox-exec"
 PROBE_SECONDS = 10
@@ -45,28 +43,8 @@ class Seatbelt(Sandbox):
     def __init__(self) -> None:
         super().__init__("The sandbox is Seatbelt, which is untested; please report what it wrongly stops or allows.")
         _check_itself()
-        self._job_processes = JobProcesses()
-
-    def own_ports(self) -> frozenset[int]:
-        if not (supervisors := self._job_processes.supervisors()):
-            return frozenset()
-        import psutil
-
-        ports: set[int] = set()
-        for pid in descendants(supervisors):
-            with suppress(psutil.Error):
-                connections = psutil.Process(pid).net_connections("tcp")
-                ports.update(each.laddr.port for each in connections if each.laddr and each.status == "LISTEN")
-        return frozenset(ports)
-
-    def own_processes(self) -> list[int]:
-        return descendants(self._job_processes.supervisors())
-
-    def close(self) -> None:
-        self._job_processes.close()
 
     def _confined(self, policy: Policy, launch: Launch) -> Launch:
-        launch = self._job_processes.follow(launch)
         if policy.unlimited:
             return launch
         layout = layout_for(policy, launch.env, existing=False)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from unstep.snapshots.git.config import Config
 from unstep.snapshots.git.index import Index, parse_index, without_common_entries
-from unstep.snapshots.git.paths import OUTSIDE, in_git, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE, in_git
 from unstep.snapshots.storage.entries import Entry, as_folder
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
+from unstep.system.git_folders import pointer_target
 
 _INNER = re.compile(r"(?:\.git|\0git)/(?:modules/.+|worktrees/[^/]+)$").search
 

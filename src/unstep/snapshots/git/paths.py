@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from unstep.system.git_folders import git_folders
+
 # The name under which a snapshot holds a git directory that lies outside the project. No file can have it.
 OUTSIDE = "\0git"
 
@@ -51,25 +53,9 @@ def shown(path: str) -> str:
     return path.replace(OUTSIDE, ".git") or "."
 
 
-def pointer_target(content: bytes | None) -> str:
-    """The path in a `.git` file, or in one of the files that tie a linked worktree to its repository."""
-    return os.fsdecode((content or b"").removeprefix(b"gitdir: ").rstrip(b"\r\n")).replace("\0", "")
-
-
 def outside_git_folder(root: str) -> tuple[str, bool]:
     """The project's git directory if it is not inside the project, and whether the project is a linked worktree."""
-    pointer = Path(root, ".git")
-    try:
-        if pointer.is_file():
-            folder = Path(root, pointer_target(pointer.read_bytes()))
-        elif pointer.is_symlink():
-            folder = pointer
-        else:
-            return "", False
-        if linked := (folder / "commondir").is_file():
-            folder /= pointer_target((folder / "commondir").read_bytes())
-        real = os.path.realpath(folder)
-        is_repository = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
-    except OSError:
+    found = git_folders(root)
+    if found is None or found.own == os.path.join(root, ".git") or Path(found.common).is_relative_to(root):
         return "", False
-    return (real, linked) if is_repository and not Path(real).is_relative_to(root) else ("", False)
+    return found.common, found.own != found.common

@@ -6,12 +6,13 @@ from pathlib import Path
 from unstep.core.paths import join, split
 from unstep.snapshots.git.config import WORKTREE, Config
 from unstep.snapshots.git.folder import is_git_folder
-from unstep.snapshots.git.paths import OUTSIDE, pointer_target
+from unstep.snapshots.git.paths import OUTSIDE
 from unstep.snapshots.restore.writer import Writer
 from unstep.snapshots.storage.entries import FILE, SYMLINK, Entry, as_folder, emptied
 from unstep.snapshots.storage.snapshot import Snapshot
 from unstep.snapshots.storage.trees import Trees
 from unstep.snapshots.walker import SafeWalker
+from unstep.system.git_folders import pointer_target
 
 # What a linked worktree takes from the repository that it belongs to.
 _SHARED = ("objects", "lfs", "refs", "packed-refs", "logs", "config", "hooks", "info", "shallow", "reftable")

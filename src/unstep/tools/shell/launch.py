@@ -11,8 +11,8 @@ from unstep.core.effects import Exports
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
 from unstep.core.text import size
+from unstep.system.files import nameless_file
 from unstep.tools.shell.exports import as_script, difference
-from unstep.tools.shell.process import nameless_file
 
 LONGEST_COMMAND = 4 << 20
 LONGEST_REPORT = 16 << 20

@@ -11,15 +11,14 @@ from typing import IO
 
 from unstep.core.errors import ToolError
 from unstep.core.launch import Launch
+from unstep.system.files import nameless_file
 from unstep.system.tasks import uninterrupted
 from unstep.tools.shell.output import OutputBuffer
 
 if sys.platform == "win32":
     from unstep.tools.shell.process_windows import ProcessTree as ProcessTree
-    from unstep.tools.shell.process_windows import nameless_file as nameless_file
 else:
     from unstep.tools.shell.process_posix import ProcessTree as ProcessTree
-    from unstep.tools.shell.process_posix import nameless_file as nameless_file
 
 GRACE_SECONDS = 0.15
 

@@ -9,7 +9,6 @@ import pickle
 import signal
 import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import IO, ClassVar
 assert sys.platform != "win32"
 
 from unstep.core.launch import Launch
+from unstep.system.files import nameless_file
 from unstep.system.processes import descendants
 from unstep.tools.shell.spawner import IDLE, SpawnRequest, hand_over
 
@@ -28,18 +28,6 @@ SPAWNER = (
     "import socket, sys; sys.path.append(sys.argv[1]); from unstep.tools.shell.spawner import serve;"
     "serve(socket.socket(fileno=0))"
 )
-
-
-def nameless_file(content: bytes) -> IO[bytes]:
-    """In memory where that is possible, so that commands still start on a full disk."""
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        file: IO[bytes] = open(os.memfd_create("unstep"), "r+b")  # noqa: SIM115
-    else:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(content)
-    file.flush()
-    os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return file
 
 
 class _Spawner:

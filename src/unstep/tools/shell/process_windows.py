@@ -2,11 +2,9 @@
 
 import asyncio
 import ctypes
-import os
 import struct
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import IO
@@ -24,14 +22,6 @@ KILLED = 137
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
 _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = ctypes.c_void_p
-
-
-def nameless_file(content: bytes) -> IO[bytes]:
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    file.write(content)
-    file.flush()
-    os.lseek(file.fileno(), 0, os.SEEK_SET)
-    return file
 
 
 def _job_for(pid: int) -> ctypes.c_void_p:

@@ -31,7 +31,7 @@ class Bubblewrap(LinuxSandbox):
     """Runs each command through `bwrap`, or in the namespaces that it made for an earlier one."""
 
     name = "bubblewrap"
-    mounts_stage = True
+    mounts_stage = stops_signals = True
 
     def __init__(self) -> None:
         self._program = [_find_program(), *([] if kernel.is_administrator() else ["--unshare-user"])]

@@ -16,13 +16,11 @@ assert sys.platform == "linux"
 from unstep.core.launch import Launch
 from unstep.safety.known_paths import home_folder
 from unstep.safety.sandbox.base import Sandbox
-from unstep.safety.sandbox.job_processes import JobProcesses
 from unstep.safety.sandbox.layout import Layout, project_folders
 from unstep.safety.sandbox.linux.guard import Guard
 from unstep.safety.sandbox.linux.listener import Listener, filter_code
 from unstep.safety.sandbox.linux.sockets import listeners, sockets_of
 from unstep.safety.sandbox.policy import Policy
-from unstep.system.processes import descendants
 
 PROBE_SECONDS = 10
 # Processors that builds and tests compute on. Disks and other devices stay out of reach.
@@ -75,20 +73,13 @@ class LinuxSandbox(Sandbox):
         super().__init__()
         self._aids = working_aids()
         self.listens = "filter" in self._aids
-        self._job_processes = JobProcesses()
-
-    def own_processes(self) -> list[int]:
-        return descendants(self._job_processes.supervisors())
 
     def own_ports(self) -> frozenset[int]:
-        held = sockets_of(self.own_processes())
+        held = sockets_of(self.own_processes())  # psutil would read the machine's socket tables for each process
         return frozenset(each.port for each in listeners() if each.inode in held) if held else frozenset()
 
-    def close(self) -> None:
-        self._job_processes.close()
-
     def _watched(self, policy: Policy, launch: Launch, layout: Layout, launchers: int = 0) -> Launch:
-        launch = replace(self._job_processes.follow(launch), waits=policy.overseer.waits)
+        launch = replace(launch, waits=policy.overseer.waits)
         if not self.listens or (policy.unlimited and policy.record is None):
             return launch
         roots = [*project_folders(policy.root), *([os.path.realpath(policy.stage)] if policy.stage else [])]

@@ -31,6 +31,7 @@ class Landlock(LinuxSandbox):
         if not self._abi:
             raise Unavailable("this kernel has no Landlock")
         super().__init__()
+        self.stops_signals = self._abi >= kernel.SCOPE_ABI
         self._mounts = "mounts" in self._aids
         self.limits = self._weaknesses()
         self._devices = [*_DEVICES, *accelerators()]
@@ -41,12 +42,12 @@ class Landlock(LinuxSandbox):
         steps: list[Callable[[], None]] = []
         env = confined_environment(policy, launch.env, mounts=self._mounts)
         if self._mounts:
-            layout = layout_for(policy, env)
+            layout = layout_for(policy, launch.env)
             steps.append(functools.partial(kernel.mount_layout, layout, pinned(layout)))
             writable = [path for path, allowed in layout.items() if allowed]
         else:
             # Closing off one uncovered file would forbid new files in every folder above it, the project's too.
-            layout = layout_for(policy, env, fine=False)
+            layout = layout_for(policy, launch.env, fine=False)
             env |= _usable_temporary_folder(layout, env.get("TMPDIR", "/tmp"))
             writable = list(_grants(layout))
         if not policy.approved:
