@@ -123,3 +123,4 @@ def test_diffs_are_tinted_for_the_terminals_background_with_the_changed_word_mar
     keyword, word, edge = (agent.cell(row, column) for column in (agent.rows[row].index("import"), 28, 95))
     assert (keyword.fg, word.data) == ("magenta", "n")
     assert keyword.bg == edge.bg == "e0f1e3" and word.bg not in ("default", edge.bg)
+    assert agent.cell_of("changed src").fg == "875f00", "yellow is faint on white"

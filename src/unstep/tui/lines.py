@@ -11,13 +11,14 @@ Fragment = tuple[str, str]  # a prompt_toolkit style, and text
 Line = list[Fragment]
 
 # Text takes its colours from the terminal's own palette, so that its light or dark theme decides what is legible.
+# The classes let the theme replace the two that are faint on white.
 PLAIN = ""
 BOLD = "bold"
 DIM = "dim"
-ACCENT = "ansicyan"
+ACCENT = "ansicyan class:accent"
 GOOD = "ansigreen"
 BAD = "ansired"
-WARN = "ansiyellow"
+WARN = "ansiyellow class:warning"
 
 # A line of code has this on the fragment that ends its gutter. That fragment's background runs to the right edge.
 GUTTER = "class:gutter"

@@ -16,14 +16,14 @@ from rich.text import Text
 from rich.theme import Theme
 
 from unstep.core.text import printable
-from unstep.tui.lines import Line, styled, text_of, wrap
+from unstep.tui.lines import ACCENT, BAD, GOOD, WARN, Line, styled, text_of, wrap
 
 MOST_HIGHLIGHTED = 50_000  # characters; beyond it, lexing would hold up the keyboard
 TAIL_CHARACTERS = 3000
 
 # With HTML on, `Vec<String>` would lose its parameter. A link's definition may come after its block is printed.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
-_COLOURS = {1: "red", 2: "green", 3: "yellow", 4: "blue", 5: "magenta", 6: "cyan"}
+_COLOURS = {1: BAD, 2: GOOD, 3: WARN, 4: "ansiblue", 5: "ansimagenta", 6: ACCENT}
 _THEME = Theme(
     {
         **{f"markdown.h{level}": "bold" for level in range(2, 7)},
@@ -119,7 +119,7 @@ def _style(style: Style | None) -> str:
         return ""
     names = [name for name in ("bold", "dim", "italic", "underline", "strike") if getattr(style, name)]
     colour = _COLOURS.get((style.color.number or 0) % 8) if style.color else None
-    return " ".join([*names, f"ansi{colour}"] if colour else names)
+    return " ".join([*names, colour] if colour else names)
 
 
 def _line(segments: list[Segment]) -> Line:

@@ -42,6 +42,7 @@ _ON_DARK = {
     "name": "#afffff",
     "comment": "nodim #c6c6c6",
 }
+_ON_LIGHT = {"accent": "ansiblue", "warning": "#875f00", "name": "#005f87"}
 _INPUT = {"cursor-line": "nounderline", "incsearch": "reverse", "selected": "reverse", "control-character": "reverse"}
 _BLACK, _WHITE = (24, 24, 24), (255, 255, 255)
 
@@ -74,7 +75,7 @@ def theme(background: Colour | None, depth: ColorDepth) -> Style:
     }
     styles = {name: f"bg:{tint}" for name, tint in tints.items()}
     styles["cursor-line"] = f"nounderline {styles['band'] if background else ''}"  # the input box
-    styles |= {name: colours[light] for name, colours in _CODE.items()}
+    styles |= {name: colours[light] for name, colours in _CODE.items()} | (_ON_LIGHT if light else {})
     if background is None:  # it may be a light one after all, so the text on a dark tint needs colours of its own
         styles["band"] = ""
         for side in ("added", "removed"):
