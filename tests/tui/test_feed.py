@@ -4,7 +4,8 @@ from unstep.core.changes import RestoreReport
 from unstep.core.events import StepFinished
 from unstep.tui import feed
 from unstep.tui.diffs import report_lines
-from unstep.tui.lines import WARN, text_of
+from unstep.tui.folds import Fold, Folds
+from unstep.tui.lines import WARN, styled, text_of
 from unstep.tui.plain import PlainTerminal
 from unstep.tui.status import Status
 from unstep.tui.steps import step_lines
@@ -34,3 +35,13 @@ def test_a_narrow_status_line_never_shows_a_bare_number():
     status = Status(model="scripted", mode="auto", branch="main", context=15, cost="cost unknown")
 
     assert "15 tokens" in text_of(status.line(47))
+
+
+def test_folded_output_starts_with_text_and_keeps_its_last_line_whole():
+    output = styled("1\n2\n3\n\n5\nThe sandbox kept python from connecting to localhost:5432.")
+
+    shown = Folds("Ctrl-O").add(Fold.of(1, [], output), 3, 40, last=True, wrap=False)
+
+    assert [text_of(line).strip() for line in shown] == [
+        *("… 4 more lines (Ctrl-O)", "5", "The sandbox kept python from connecting", "to localhost:5432.")
+    ]

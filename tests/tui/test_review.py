@@ -24,7 +24,7 @@ def test_all_is_shown_as_a_diff_and_applied_as_one_undoable_step(project, agent)
 
 
 def test_hunks_and_files_are_applied_and_discarded_one_by_one(project, agent):
-    agent.select("list.txt").press(RIGHT).select("hunk at line 26").press("a").see("Applied")
+    agent.select("list.txt").press(RIGHT).select("hunk at line 29").press("a").see("Applied")
     assert "late" in project.read("list.txt") and "two" not in project.read("list.txt")
 
     agent.until(lambda: agent.selected.startswith("list.txt"), "the selection stay in the file")

@@ -15,9 +15,9 @@ def test_a_hunk_a_file_a_step_and_a_turn_can_each_be_undone_alone(project, start
     project.model.script = [bash(TWO_HUNKS), bash("echo hello from $((1 + 1)); touch a"), bash("touch b"), say("Did.")]
     agent = start().enter("go", "Did.").see("2 - 2 2 + two").idle().enter("/timeline", "Timeline ·")
 
-    agent.press(RIGHT * 6).until(lambda: agent.selected.startswith("hunk at line 1"))
-    agent.select("hunk at line 26").press(ENTER).see("❯ u. Undo only this hunk").see("29 + 29")
-    agent.press(ENTER).see("line 26 undone")
+    agent.press(RIGHT * 6).until(lambda: agent.selected.startswith("hunk at line 2"))
+    agent.select("hunk at line 29").press(ENTER).see("❯ u. Undo only this hunk").see("29 + 29")
+    agent.press(ENTER).see("line 29 undone")
     assert project.read("list.txt") == original.replace("\n2\n", "\ntwo\n")
 
     agent.select("other.txt").press(ENTER).see("Undo only this file").press("u").see("other.txt undone")

@@ -29,6 +29,7 @@ from unstep.tui.theme import ADDED, ADDED_WORD, REMOVED, REMOVED_WORD
 MOST_LISTED = 12  # files, above a preview
 MOST_PREVIEWED = 600  # lines
 PAIRED_WITHIN = 4  # lines, when looking for the one that a removed line became
+NOTABLE = f"{BOLD} {WARN}"  # for a file such as `.env`
 _KIND_STYLES = {"created": GOOD, "changed": WARN, "deleted": BAD, "renamed": WARN}
 _TO_COME = {"created": "bring back", "changed": "revert", "deleted": "delete", "renamed": "rename"}
 _SIDES = {"+": (ADDED, ADDED_WORD, GOOD), "-": (REMOVED, REMOVED_WORD, BAD), " ": (PLAIN, PLAIN, PLAIN)}
@@ -39,8 +40,12 @@ def verb_fragment(verb: Verb, restoring: bool = False) -> Fragment:
     return _KIND_STYLES[verb], _TO_COME[verb] if restoring else verb
 
 
+def name_fragment(name: str, notable: bool) -> Fragment:
+    return NOTABLE if notable else PLAIN, one_line(name)
+
+
 def _names(items: list[Item], most: int) -> Line:
-    names: list[Line] = [[(f"{BOLD} {WARN}" if item.notable else PLAIN, one_line(item.name))] for item in items[:most]]
+    names = [[name_fragment(item.name, item.notable)] for item in items[:most]]
     return joined(names, (PLAIN, ", ")) + [(PLAIN, f" and {len(items) - most:,} more")] * (len(items) > most)
 
 
@@ -64,10 +69,16 @@ def tally(hunks: Iterable[str]) -> Line:
     return joined(parts, (PLAIN, " "))
 
 
-def hunk_start(hunk: str) -> tuple[int, int]:
+def _hunk_start(hunk: str) -> tuple[int, int]:
     """Its first line's number, before and after."""
     match = _HUNK.match(hunk)
     return (int(match[1]), int(match[2])) if match else (1, 1)
+
+
+def hunk_name(hunk: str) -> str:
+    """By its first line that changed."""
+    context = takewhile(lambda row: row.startswith(" "), hunk.split("\n")[1:])
+    return f"hunk at line {_hunk_start(hunk)[1] + len(list(context))}"
 
 
 def _word_marks(rows: Sequence[tuple[str, str]]) -> dict[int, list[Range]]:
@@ -86,7 +97,7 @@ def _word_marks(rows: Sequence[tuple[str, str]]) -> dict[int, list[Range]]:
 
 
 def _hunk_lines(path: str, hunk: str, digits: int, most: int | None) -> Iterator[Line]:
-    old, new = hunk_start(hunk)
+    old, new = _hunk_start(hunk)
     texts = hunk.removesuffix("\n").split("\n")[1:][:most]
     rows = [(text[:1] or " ", text[1:].removesuffix("\r")) for text in texts]
     before, after = (iter(highlighted(path, [text for sign, text in rows if sign in side])) for side in (" -", " +"))
@@ -110,14 +121,14 @@ def body(diff: FileDiff, most: int | None = None) -> Iterator[Line]:
     """`most` spares the work of colouring a long hunk whose end nobody will see."""
     if diff.remark:
         yield [(DIM, diff.remark)]
-    digits = max([3, *(len(str(max(hunk_start(hunk)) + hunk.count("\n"))) for hunk in diff.hunks[-1:])])
+    digits = max([3, *(len(str(max(_hunk_start(hunk)) + hunk.count("\n"))) for hunk in diff.hunks[-1:])])
     for index, hunk in enumerate(diff.hunks):
         if index:
             yield [(DIM, f"{'…':>{digits}}")]
         yield from _hunk_lines(diff.path, hunk, digits, most)
 
 
-def tightened(diff: FileDiff, context: int) -> FileDiff:
+def tightened(diff: FileDiff, context: int = 3) -> FileDiff:
     """With fewer unchanged lines around each hunk, and no blank one at either end."""
 
     def spare(rows: Iterable[str]) -> int:
@@ -126,7 +137,7 @@ def tightened(diff: FileDiff, context: int) -> FileDiff:
 
     hunks = []
     for hunk in diff.hunks:
-        (old, new), rows = hunk_start(hunk), hunk.removesuffix("\n").split("\n")[1:]
+        (old, new), rows = _hunk_start(hunk), hunk.removesuffix("\n").split("\n")[1:]
         head, tail = spare(rows), spare(reversed(rows))
         hunks.append("\n".join([f"@@ -{old + head} +{new + head} @@", *rows[head : len(rows) - tail], ""]))
     return diff.model_copy(update={"hunks": tuple(hunks)})
@@ -138,6 +149,10 @@ def body_length(diff: FileDiff) -> int:
 
 def name_of(diff: FileDiff) -> str:
     return one_line(f"{diff.renamed_from} → {diff.path}" if diff.renamed_from else diff.path)
+
+
+def file_label(diff: FileDiff) -> Line:
+    return [name_fragment(name_of(diff), is_notable(diff.path))]
 
 
 def facts_of(diff: FileDiff, restoring: bool = False) -> Line:
@@ -166,7 +181,7 @@ def diff_length(diffs: Sequence[FileDiff]) -> int:
 def stat_lines(diff: Diff, most: int | None = None, *, restoring: bool = False) -> list[Line]:
     """A row for each file, with its counts."""
     shown = diff.files if most is None or len(diff.files) <= most + 1 else diff.files[:most]
-    names: list[Line] = [[(PLAIN, name_of(file))] for file in shown]
+    names = [file_label(file) for file in shown]
     column = min(max(map(width_of, names), default=0), 44)
     lines = [
         [*padded(name, max(column, width_of(name))), (PLAIN, "  "), *facts_of(file, restoring)]
@@ -179,9 +194,7 @@ def stat_lines(diff: Diff, most: int | None = None, *, restoring: bool = False) 
 
 def by_interest(diffs: Iterable[FileDiff], restoring: bool = False) -> list[FileDiff]:
     """Edits before files that went whole."""
-    return sorted(
-        diffs, key=lambda diff: (bool(is_notable(diff.path)), diff.kind == ("created" if restoring else "deleted"))
-    )
+    return sorted(diffs, key=lambda diff: (is_notable(diff.path), diff.kind == ("created" if restoring else "deleted")))
 
 
 def preview_lines(diff: Diff, most: int = MOST_PREVIEWED, *, restoring: bool = False) -> list[Line]:
@@ -191,7 +204,7 @@ def preview_lines(diff: Diff, most: int = MOST_PREVIEWED, *, restoring: bool = F
         files = [
             file for file in by_interest(files, restoring) if (file.hunks or file.remark) and not is_notable(file.path)
         ]
-    files = [tightened(file, 3) for file in files]
+    files = [tightened(file) for file in files]
     listing = stat_lines(diff if diff.files[1:] else others, MOST_LISTED, restoring=restoring)
     lines = diff_lines(files, most, restoring=restoring)
     if (over := diff_length(files) - most) > 0:
@@ -202,8 +215,12 @@ def preview_lines(diff: Diff, most: int = MOST_PREVIEWED, *, restoring: bool = F
 def conflict_lines(report: RestoreReport) -> list[Line]:
     if not report.conflict_diffs:
         return []
-    legend = "Forcing it would remove the - lines from your files, and put in the + lines:"
-    return [[(DIM, legend)], [], *diff_lines(report.conflict_diffs, 10 * MOST_PREVIEWED, restoring=True)]
+    legend = "Forcing it turns your - lines into the + lines:"
+    return [
+        [(DIM, legend)],
+        [],
+        *diff_lines(map(tightened, report.conflict_diffs), 10 * MOST_PREVIEWED, restoring=True),
+    ]
 
 
 def report_lines(report: RestoreReport, width: int) -> list[Line]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from unstep.core.text import counted
-from unstep.tui.lines import DIM, Line, clip, wrapped
+from unstep.tui.lines import DIM, Line, clip, text_of, wrapped
 
 KEPT = 200
 ROWS_A_LINE = 3
@@ -38,9 +38,14 @@ class Folds(deque[Fold]):
         self.append(fold)
         if not rows:
             return []
-        over = fold.length - rows
-        whole = fold.lines(None) if over <= 1 else fold.lines(None)[-rows:] if last else fold.lines(rows)
-        shown = [clip(line, max(ROWS_A_LINE * width - 20, width) if wrap else width) for line in whole]
-        fold.hidden = over > 1 or any(line[-1:] == [(DIM, "…")] for line in shown)
-        note: list[Line] = [[(DIM, f"… {counted(over, 'more line')} ({self._opener})")]] if over > 1 else []
+        cut = fold.length > rows + 1
+        kept = fold.lines(None) if not cut else fold.lines(None)[-rows:] if last else fold.lines(rows)
+        edge = 0 if last else -1
+        while cut and kept[1:] and text_of(kept[edge]).strip() in ("", "…"):  # the note takes the place of a gap
+            del kept[edge]
+        longest = max(ROWS_A_LINE * width - 20, width)
+        # The last line of a command's output is often its verdict, or the sandbox's.
+        shown = [clip(line, longest if wrap or line is kept[-1] else width) for line in kept]
+        fold.hidden = cut or any(line[-1:] == [(DIM, "…")] for line in shown)
+        note: list[Line] = [[(DIM, f"… {counted(fold.length - len(kept), 'more line')} ({self._opener})")]] * cut
         return [*note, *wrapped(shown, width)] if last else [*wrapped(shown, width), *note]

@@ -26,7 +26,7 @@ BAR = "┃ "  # down the left of whatever takes keys now
 
 DOT: Fragment = (DIM, " · ")
 _WORDS = re.compile(r" +|[^ ]+")
-_CODE_WORDS = re.compile(r"\w{1,24}[.,:;)\"']{0,4}|.")
+_CODE_BREAKS = (re.compile(r".*\S +(?=\S)"), re.compile(r".*[^\w\s](?=\w)"))  # the last space, or else punctuation
 
 
 def styled(text: str, style: str = PLAIN) -> list[Line]:
@@ -101,26 +101,48 @@ def filled(line: Line, width: int) -> Line:
     return padded(line, width) if background(line) else line
 
 
+def unwrapped(line: Line) -> Line:
+    """To be cut at the edge, as a diff's context is."""
+    return [(GUTTER, ""), *line]
+
+
+def _slice(line: Line, start: int, end: int) -> Iterator[Fragment]:
+    for style, text in line:
+        if piece := text[max(start, 0) : max(end, 0)]:
+            yield style, piece
+        start, end = start - len(text), end - len(text)
+
+
+def _code_row_length(text: str, room: int) -> int:
+    most = len(_fitting(text, room)) or 1
+    if most == len(text):
+        return most
+    breaks = (match.end() for pattern in _CODE_BREAKS if (match := pattern.match(text[: most + 1])))
+    return next((end for end in breaks if end > most // 2), most)
+
+
 def _wrap_code(line: Line, width: int) -> list[Line]:
-    """Break between names, and keep the gutter clear."""
+    """Keep the gutter clear, and go on further in than the code began, so that its indentation can still be read."""
     end = 1 + next(index for index, (style, _) in enumerate(line) if GUTTER in style)
     if line[end - 1][0].strip() == GUTTER:  # with no tint it is only context, which is not worth a second row
         return [clip(line, width)]
-    blank = [(style, " " * cells(text)) for style, text in line[:end]]
-    room = whole = max(width - width_of(blank), 2)
-    rows = [line[:end]]
-    for style, piece in _pieces(line[end:], whole, _CODE_WORDS):
-        if cells(piece) > room:
-            rows.append([*blank])
-            room = whole
-        rows[-1].append((style, piece))
-        room -= cells(piece)
-    return rows
+    margin, code = line[:end], safe(line[end:])
+    text = text_of(code)
+    hang = min(len(text) - len(text.lstrip(" ")) + 2, (width - width_of(margin)) // 3)
+    blank = [*((style, " " * cells(piece)) for style, piece in margin), (background(line), " " * hang)]
+    rows: list[Line] = []
+    start = 0
+    while start < len(text):
+        room = max(width - width_of(margin), 2)
+        stop = start + _code_row_length(text[start : start + 4 * room], room)
+        rows.append([*margin, *_slice(code, start, stop)])
+        margin, start = blank, stop
+    return rows or [line]
 
 
-def _pieces(line: Line, most: int, words: re.Pattern[str] = _WORDS) -> Iterator[Fragment]:
+def _pieces(line: Line, most: int) -> Iterator[Fragment]:
     for style, text in safe(line):
-        for word in words.findall(text):
+        for word in _WORDS.findall(text):
             start = 0
             while start < len(word):
                 piece = _fitting(word[start : start + 4 * most], most) or word[start]

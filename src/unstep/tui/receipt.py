@@ -7,8 +7,8 @@ from unstep.core.outline import Outline
 from unstep.core.text import listed
 from unstep.history.history import History
 from unstep.sessions.log import Log, TurnRecord
-from unstep.tui.diffs import hunks_of, tally
-from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, flowed, joined, width_of
+from unstep.tui.diffs import NOTABLE, hunks_of, tally
+from unstep.tui.lines import BAD, DIM, PLAIN, WARN, Line, flowed, joined, width_of
 from unstep.tui.status import dollars
 from unstep.tui.steps import duration
 
@@ -25,7 +25,7 @@ def _cost(log: Log, turn: TurnRecord) -> float | None:
 def _callouts(changes: Outline) -> list[Line]:
     notable = [item for item in changes.work if item.notable]
     deleted = [item.name for item in (*changes.work, *changes.generated) if item.verb == "deleted" and not item.notable]
-    parts: list[Line] = [[(f"{BOLD} {WARN}", f"{item.verb} {listed([item.name])}")] for item in notable[:3]]
+    parts: list[Line] = [[(NOTABLE, f"{item.verb} {listed([item.name])}")] for item in notable[:3]]
     return parts + [[(BAD, f"deleted {listed(deleted, 2)}")]] * bool(deleted)
 
 

@@ -83,8 +83,10 @@ def changed_words(old: str, new: str) -> tuple[list[Range], list[Range]] | None:
 
 def _extend(ranges: list[Range], text: str, start: int, end: int) -> None:
     """Changed words with only a space between them read as one change."""
+    if (piece := text[start:end]).strip():
+        start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
     if start < end:
-        joins = ranges and text[ranges[-1][1] : start].isspace()
+        joins = ranges and not text[ranges[-1][1] : start].strip()
         ranges.append((ranges.pop()[0] if joins else start, end))
 
 

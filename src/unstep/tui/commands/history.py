@@ -19,11 +19,13 @@ from unstep.tui.diffs import (
     diff_length,
     diff_lines,
     facts_of,
+    file_label,
     hunks_of,
     name_of,
     preview_lines,
     stat_lines,
     tally,
+    tightened,
 )
 from unstep.tui.folds import Fold
 from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
@@ -67,7 +69,7 @@ async def browse_diff(repl: Repl, diff: Diff, title: str) -> None:
     terminal = repl.terminal
 
     async def page(file: FileDiff) -> None:
-        lines = await asyncio.to_thread(diff_lines, [file], MOST_DIFF_LINES)
+        lines = await asyncio.to_thread(diff_lines, [tightened(file)], MOST_DIFF_LINES)
         cut: list[Line] = [[(DIM, "… cut here. `agent diff` prints all of it.")]] * (len(lines) == MOST_DIFF_LINES)
         await terminal.ask(Pager(f"{name_of(file)}  {text_of(facts_of(file))}", [*lines[1:], *cut]))
 
@@ -88,7 +90,7 @@ async def browse_diff(repl: Repl, diff: Diff, title: str) -> None:
 
 
 def _file_look(file: FileDiff) -> Look:
-    return Look([(PLAIN, name_of(file))], facts_of(file))
+    return Look(file_label(file), facts_of(file))
 
 
 async def show_diff(repl: Repl, diff: Diff, title: str) -> None:

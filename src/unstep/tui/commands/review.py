@@ -13,9 +13,19 @@ from unstep.core.outline import outline
 from unstep.history.review import Selection, Staged
 from unstep.tui.commands.history import show_diff
 from unstep.tui.commands.restoring import restore, restore_by, show_report
-from unstep.tui.diffs import by_product_lines, diff_lines, hunk_start, preview_lines, tally
-from unstep.tui.lines import BOLD, DIM, WARN, Line, text_of
-from unstep.tui.picker import Option, Picker
+from unstep.tui.diffs import (
+    by_product_lines,
+    diff_lines,
+    facts_of,
+    file_label,
+    hunk_name,
+    hunks_of,
+    name_of,
+    preview_lines,
+    tally,
+)
+from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined
+from unstep.tui.picker import Look, Option, Picker
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -65,13 +75,9 @@ async def _browse(repl: Repl) -> None:
 
 
 def _picker(staged: Staged) -> Picker[StagedPart]:
-    every = tally(hunk for diff in staged.diffs for hunk in diff.hunks)
     changes = outline(staged.changes)
-    whole = Option(
-        StagedPart("all changes", None, staged.diffs),
-        "All changes",
-        f"{changes.size} {text_of(every)}",
-    )
+    look = Look([(PLAIN, "All changes")], joined([[(DIM, changes.size)], tally(hunks_of(staged.diffs))], (PLAIN, " ")))
+    whole = Option(StagedPart("all changes", None, staged.diffs), "All changes", paint=lambda: look)
     return Picker(
         "Review changes",
         [whole, *map(_file_option, staged.diffs)],
@@ -83,17 +89,17 @@ def _picker(staged: Staged) -> Picker[StagedPart]:
 
 
 def _file_option(diff: FileDiff) -> Option[StagedPart]:
-    hunks = []
-    for index, hunk in enumerate(diff.hunks if len(diff.hunks) > 1 else ()):
-        label = f"hunk at line {hunk_start(hunk)[1]}"
-        part = StagedPart(
-            f"the {label} of {diff.path}", {diff.path: [index]}, [diff.model_copy(update={"hunks": (hunk,)})]
-        )
-        hunks.append(Option(part, label, text_of(tally([hunk]))))
-    detail = f"{diff.kind} {text_of(tally(diff.hunks))}" + (f" · {len(hunks)} hunks" if hunks else "")
-    detail = f"renamed from {diff.renamed_from}" if diff.renamed_from else f"{detail} {diff.remark}".strip()
+    hunks = [_hunk_option(diff, index) for index in range(len(diff.hunks))] if diff.hunks[1:] else []
+    look = Look(file_label(diff), joined([[(DIM, f"{len(hunks)} hunks")] if hunks else [], facts_of(diff)]))
     selection = dict.fromkeys([diff.path, diff.renamed_from or diff.path])
-    return Option(StagedPart(diff.path, selection, [diff]), diff.path, detail, lambda: hunks)
+    return Option(StagedPart(diff.path, selection, [diff]), name_of(diff), children=lambda: hunks, paint=lambda: look)
+
+
+def _hunk_option(diff: FileDiff, index: int) -> Option[StagedPart]:
+    hunk = diff.hunks[index]
+    name, alone = hunk_name(hunk), diff.model_copy(update={"hunks": (hunk,)})
+    part = StagedPart(f"the {name} of {diff.path}", {diff.path: [index]}, [alone])
+    return Option(part, name, paint=lambda: Look([(PLAIN, name)], tally([hunk])))
 
 
 async def _preview(part: StagedPart) -> list[Line]:

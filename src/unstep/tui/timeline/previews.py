@@ -10,13 +10,13 @@ from unstep.sessions.file import SessionFile
 from unstep.sessions.timeline import StepRecord
 from unstep.tui import markdown
 from unstep.tui.diffs import MOST_PREVIEWED, conflict_lines, preview_lines
-from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined, styled
+from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined, styled, text_of, unwrapped
 from unstep.tui.recap import last_reply, record_states
 from unstep.tui.steps import output_lines
 from unstep.tui.timeline.rows import Row
 
 COMMAND_ROWS = 4
-OUTPUT_ROWS = 16
+OUTPUT_ROWS = 8
 REPLY_CHARACTERS = 3000
 UNWRAPPED = 400  # a width for Markdown that the preview will wrap by itself
 LONGEST_OUTPUT = 2 << 20
@@ -80,7 +80,9 @@ async def row_lines(history: History, row: Row) -> list[Line]:
     if diff.files and step.check is None:
         return changes if step.category == "edit" else [*changes, [], *filter(None, head)]
     output = output_lines(output_of(log, step))
-    output = output[-OUTPUT_ROWS:] if step.category == "command" else output[:MOST_PREVIEWED]
+    if step.category == "command":  # its summary comes last, and must not be pushed out of sight
+        output = [unwrapped(line) for line in output if text_of(line).strip()][-OUTPUT_ROWS:]
+    del output[MOST_PREVIEWED:]
     return [*filter(None, head), [], *output, *[[]] * bool(changes and output), *changes]
 
 

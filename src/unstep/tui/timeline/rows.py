@@ -16,8 +16,8 @@ from unstep.history.undo.parts import hunks_in, undone_hunks
 from unstep.sessions.entries import TurnSnapshotEntry
 from unstep.sessions.log import Branch, TurnRecord
 from unstep.sessions.timeline import StepRecord, net_outline
-from unstep.tui.diffs import hunk_start, tally, verb_fragment
-from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined
+from unstep.tui.diffs import hunk_name, name_fragment, tally, verb_fragment
+from unstep.tui.lines import DIM, PLAIN, WARN, Line, joined
 from unstep.tui.picker import Look, Option
 from unstep.tui.recap import record_mark, record_states
 from unstep.tui.steps import step_label, verdict
@@ -137,7 +137,7 @@ class Rows:
         item = row.item
 
         def paint() -> Look:
-            name = (f"{BOLD} {WARN}" if item.notable else PLAIN, one_line(item.name))
+            name = name_fragment(item.name, item.notable)
             partly = row.step and undone_hunks(row.step, item.path)
             return Look(
                 [name], UNDONE if row.is_undone else [(WARN, "partly undone") if partly else verb_fragment(item.verb)]
@@ -153,5 +153,5 @@ class Rows:
         return []
 
     def _hunk(self, row: Row, hunk: str) -> Option[Row]:
-        label = f"hunk at line {hunk_start(hunk)[1]}"
+        label = hunk_name(hunk)
         return Option(row, label, paint=lambda: Look([(PLAIN, label)], UNDONE if row.is_undone else tally([hunk])))
