@@ -83,3 +83,12 @@ def test_an_untrusted_project_gets_a_notice_and_trust_shows_what_it_allows(proje
 
     assert pushed()
     assert "effort high" in agent.status
+
+
+def test_a_file_outside_the_project_is_named_once_and_from_home(project, start):
+    project.model.script = [call("write", path="~/notes.txt", content="new\n")]
+
+    agent = start().enter("note it", "y yes")
+
+    assert "Make this change? ~/notes.txt +1 created 1 + new" in agent.words
+    assert "can bring it back: ~/notes.txt" in agent.words

@@ -33,7 +33,7 @@ def test_odd_text_is_shown_as_it_is_and_wraps_beside_its_gutter():
 
     assert [text_of(line)[6:] for line in lines if text_of(line)[4] == "+"] == odd
     assert text_of(lines[0]) == "  2   2" and len(lines) == body_length(changed)
-    assert max(map(width_of, rows := wrapped(lines, 40))) == 40 and text_of(rows[-2]).startswith(" " * 6 + "x")
+    assert max(map(width_of, rows := wrapped(lines, 40))) == 40 and text_of(rows[-2]).startswith(" " * 8 + "x")
 
 
 def test_wrapped_code_breaks_at_a_space_and_goes_on_below_its_own_indentation():

@@ -76,7 +76,7 @@ def test_history_is_private_outlives_the_session_and_holds_no_key(project, start
 
 def test_commands_and_files_complete_and_a_mention_attaches(project, start):
     project.write("docs/my notes.txt", "the secret word is plum\n")
-    agent = start().press("/che").see("Open the timeline").press(TAB).drafts("/checkpoint").press(ctrl("u"))
+    agent = start().press("/che").see("The same as /rewind").press(TAB).drafts("/checkpoint").press(ctrl("u"))
     agent.enter(f"{ESC}/rew", "Nothing to rewind").enter("/re", "Did you mean")
 
     agent.press("read @notes").see("docs/my notes.txt").press(TAB).see('@"docs/my notes.txt"')

@@ -4,8 +4,9 @@ from unstep.core.approval import Answer, Question
 from unstep.core.events import Category
 from unstep.core.text import listed
 from unstep.tui.dialogs import Choice, TextField
-from unstep.tui.diffs import diff_lines
+from unstep.tui.diffs import diff_lines, tightened
 from unstep.tui.lines import BAD, BOLD, DIM, PLAIN, WARN, Line, indented, styled
+from unstep.tui.status import shortened
 from unstep.tui.terminal import Terminal
 
 _SUBJECTS: dict[Category, str] = {
@@ -18,16 +19,17 @@ _SUBJECTS: dict[Category, str] = {
 
 def _body(question: Question) -> list[Line]:
     subject = _SUBJECTS.get(question.category, f"Allow this call to {question.tool}?")
-    subject = f"Connect {question.connection}? This command is waiting:" if question.connection else subject
-    named = len(question.diffs) == 1 and question.diffs[0].path == question.title
-    lines: list[Line] = [[(f"{WARN} {BOLD}", subject)]]
-    lines += indented([*([] if named else styled(question.title, BOLD)), *diff_lines(question.diffs)])
+    lines: list[Line] = [[(f"{WARN} {BOLD}", f"Connect {question.connection}?" if question.connection else subject)]]
+    lines += [[(DIM, "This command is waiting:")]] * bool(question.connection)
+    diffs = [tightened(diff.model_copy(update={"path": shortened(diff.path)})) for diff in question.diffs]
+    named = not question.title or [diff.path for diff in diffs] == [shortened(question.title)]
+    lines += indented([*([] if named else styled(question.title, BOLD)), *diff_lines(diffs)])
+    why: list[Line] = [[(DIM, reason)] for reason in question.reasons]
     if not question.reversible:
-        lines.append([(f"{BAD} {BOLD}", "/undo can't reverse this:")])
-    lines += [[(PLAIN if not question.reversible else DIM, f"  {reason}")] for reason in question.reasons]
-    if question.captured:
-        lines.append([(PLAIN, f"Saved first, so that /undo can bring it back: {listed(question.captured)}")])
-    return lines
+        why = [[(f"{BAD} {BOLD}", "/undo can't reverse this:")], *([(PLAIN, f"  {each}")] for each in question.reasons)]
+    if captured := [shortened(path) for path in question.captured]:
+        why.append([(PLAIN, f"Saved first, so that /undo can bring it back: {listed(captured)}")])
+    return [*lines, *[[]] * bool(why), *why]
 
 
 async def ask_approval(terminal: Terminal, question: Question) -> Answer | None:

@@ -115,7 +115,7 @@ class TextField(Dialog[str]):
         shown = "•" * len(self.text) if self.secret else self.text
         entry = clip([(ACCENT, "› "), (PLAIN, shown[-max(width - 4, 1) :])], width)
         self.cursor = (len(question), width_of(entry))
-        return [*question, entry, *key_hints({"Enter": "done", "Esc": "back"}, width)]
+        return [*question, entry, [], *key_hints({"Enter": "done", "Esc": "back"}, width)]
 
     def press(self, key: str, data: str) -> None:
         if key in ENTER:

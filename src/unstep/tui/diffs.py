@@ -152,7 +152,7 @@ def name_of(diff: FileDiff) -> str:
 
 
 def file_label(diff: FileDiff) -> Line:
-    return [name_fragment(name_of(diff), is_notable(diff.path))]
+    return [name_fragment(name_of(diff), bool(is_notable(diff.path)))]
 
 
 def facts_of(diff: FileDiff, restoring: bool = False) -> Line:
@@ -194,7 +194,9 @@ def stat_lines(diff: Diff, most: int | None = None, *, restoring: bool = False) 
 
 def by_interest(diffs: Iterable[FileDiff], restoring: bool = False) -> list[FileDiff]:
     """Edits before files that went whole."""
-    return sorted(diffs, key=lambda diff: (is_notable(diff.path), diff.kind == ("created" if restoring else "deleted")))
+    return sorted(
+        diffs, key=lambda diff: (bool(is_notable(diff.path)), diff.kind == ("created" if restoring else "deleted"))
+    )
 
 
 def preview_lines(diff: Diff, most: int = MOST_PREVIEWED, *, restoring: bool = False) -> list[Line]:

@@ -76,7 +76,7 @@ class Feed:
                 self.activity = f"Preparing {event.tool} ({size(event.characters)})"
             case events.RequestRetried():
                 self._answer, self._reasoning = MarkdownStream(), ""
-                again = f"Trying again in {event.delay:.0f}s ({event.attempt}/{event.attempts})."
+                again = f"Trying again in {max(event.delay, 1):.0f}s ({event.attempt}/{event.attempts})."
                 self._terminal.say(f"{event.reason.rstrip('.')}. {again}", WARN)
             case events.ReplyFinished():
                 self._finish_reply()
@@ -176,5 +176,5 @@ class Feed:
             parts = (self.activity or "Working", steps.duration(elapsed), "Esc stops")
             lines += [[], [(ACCENT, f"{frame} "), *joined([(DIM, part)] for part in parts)]]
         lines += steps.todo_lines(self.todos, TODO_ROWS)
-        lines += queued_lines("for the next step", self.steering)
+        lines += queued_lines("for the next step", self.steering, width, editable=not self._terminal.queue)
         return lines[-height:]

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from unstep.core.errors import UnstepError, UsageError
-from unstep.core.text import one_line, printable
+from unstep.core.text import one_line
 from unstep.system.browser import open_page
 from unstep.tools.mcp.forms import Form, FormAnswer, FormField
 from unstep.tui.dialogs import Choice, TextField
-from unstep.tui.lines import BOLD, PLAIN, WARN, Line, indented, styled
+from unstep.tui.lines import BOLD, WARN, Line, indented, styled
 from unstep.tui.picker import Option, Picker
 from unstep.tui.terminal import Terminal
 
@@ -21,15 +21,12 @@ class _BackedOut(Exception):
 
 async def ask_form(terminal: Terminal, form: Form) -> FormAnswer:
     if not form.server:
-        answer = await _models_question(terminal, form)
-        if said := answer.said():
-            terminal.say(one_line(f"{form.message} {said}"))
-        return answer
+        return await _models_question(terminal, form)
     body: list[Line] = [[(f"{WARN} {BOLD}", f"MCP server {one_line(form.server, 60)} asks:")]]
-    body += indented(styled(printable(form.message[:LONGEST_MESSAGE]), PLAIN))
+    body += indented(styled(form.message[:LONGEST_MESSAGE]))
     body += indented(styled(one_line(form.url), BOLD)) if form.url else []
     yes = "open this page" if form.url else "answer" if form.fields else "accept"
-    key = await terminal.ask(Choice(body, {"y": yes, "n": "decline"}, unexpected=True))
+    key = await terminal.ask(Choice(body, {"y": yes, "n": "decline"}, unexpected=True, colour=WARN))
     if key != "y":
         return FormAnswer("decline" if key else "cancel")
     try:
@@ -55,7 +52,8 @@ async def _models_question(terminal: Terminal, form: Form) -> FormAnswer:
                 _several(terminal, field) if field.takes_several else _pick(terminal, field, options, 0)
             ):
                 return FormAnswer("accept", {field.name: picked})
-        return FormAnswer("accept", {words.name: await _typed(terminal, words)})
+        text = await terminal.ask(TextField(one_line(form.message, LONGEST_MESSAGE)))
+        return FormAnswer("cancel") if text is None else FormAnswer("accept", {words.name: text})
     except _BackedOut:
         return FormAnswer("cancel")
 
@@ -104,7 +102,7 @@ async def _several(terminal: Terminal, field: FormField) -> object:
 
 async def _pick(terminal: Terminal, field: FormField, choices: dict[Any, str], selected: int) -> object:
     options = [Option((value,), one_line(title, 200)) for value, title in choices.items()]  # None means Esc
-    picked = await terminal.ask(Picker(one_line(field.label, 300), options, selected=selected))
+    picked = await terminal.ask(Picker(one_line(field.label, LONGEST_MESSAGE), options, selected=selected))
     if picked is None:
         raise _BackedOut
     return picked[0]

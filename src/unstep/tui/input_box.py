@@ -54,7 +54,7 @@ class InputBox:
             on_text_insert=self._note_typing,
         )
         self._pastes = Pastes(self.buffer)
-        self.search = SearchToolbar(backward_search_prompt="search history: ", ignore_case=True)
+        self.search = SearchToolbar(backward_search_prompt="  search history: ", ignore_case=True)
         hint = AfterInput([(DIM, "Ask for something, or /help")])
         self.window = Window(
             BufferControl(

@@ -188,10 +188,10 @@ def flowed(parts: Iterable[Line], width: int, between: Fragment = DOT) -> list[L
     return rows
 
 
-def table(rows: Iterable[tuple[str, str]], width: int, style: str = ACCENT) -> list[Line]:
+def table(rows: Iterable[tuple[str, str]], width: int, style: str = ACCENT, *, least: int = 0) -> list[Line]:
     """Names in one column, and what they mean in the next."""
     rows = list(rows)
-    column = min(max((cells(name) for name, _ in rows), default=0), width // 3) + 2
+    column = min(max([least, *(cells(name) for name, _ in rows)]), width // 3) + 2
     lines: list[Line] = []
     for name, meaning in rows:
         if cells(name) + 2 > column:

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from unstep.tui.dialogs import CANCEL, ENTER, Dialog, edited, key_hints
 from unstep.tui.faults import explained
-from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, PLAIN, Line, clip, filled, padded, styled, width_of, wrapped
+from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, PLAIN, Line, clip, filled, padded, styled, width_of, wrap, wrapped
 from unstep.tui.pager import Scroll
 from unstep.tui.theme import BAND
 
@@ -19,7 +19,7 @@ MOST_ROWS = 12
 BESIDE = 100  # from this width on, the preview is beside the list and not below it
 LIST_SHARE = 0.46  # of the width, beside a preview
 WIDEST_LIST = 72
-DETAIL_SHARE = 0.5  # of the list's width, when the labels need the rest
+DETAIL_SHARE = 0.45  # of the list's width, when the labels need the rest
 PREVIEW_DELAY = 0.03  # a held arrow key passes over rows without starting a preview for each
 STALE_SECONDS = 0.15  # the last row's preview stays this long, so that a quick one replaces it without a blink
 _MOVES = {"up": -1, "c-p": -1, "down": 1, "c-n": 1}
@@ -87,6 +87,7 @@ class Picker(Dialog[T]):
         self._rows = list(options)
         self._start = self._index = selected % len(options) if options else 0
         self._top = 0
+        self._scrolls = False
         self._previews: dict[Option[T], Scroll] = {}
         self._shown = Scroll()
         self._loading: asyncio.Task[None] | None = None
@@ -182,16 +183,22 @@ class Picker(Dialog[T]):
         return self._rows
 
     def lines(self, width: int, height: int) -> list[Line]:
-        head = [self._heading(width), *wrapped(self.intro, width), *[[]] * bool(self._preview or self.intro)]
-        hints = [*[[]] * bool(self._preview), *key_hints(self._hints(), width)]
-        room = max(height - len(head) - len(hints), 1)
-        if not self._preview:
-            return [*head, *self._list_lines(width, min(MOST_ROWS, room)), *hints]
-        middle = self._beside(width, room) if width >= BESIDE else self._above(width, room)
-        return [*head, *middle, *[[]] * (room - len(middle)), *hints]
+        title = [] if self.search else wrapped([[(BOLD, self.title)]], width)[: max(height // 2, 1)]
+        intro = [*wrapped(self.intro, width), *[[]] * bool(self._preview or self.intro)]
+        hints = [[], *key_hints(self._hints(), width)]
+        room = max(height - (len(title) or 1) - len(intro) - len(hints), 1)
+        if self._preview:
+            middle = self._beside(width, room) if width >= BESIDE else self._above(width, room)
+            middle += [[]] * (room - len(middle))
+        else:
+            middle = self._list_lines(width, min(MOST_ROWS, room))
+        *above, last = title or [self._search_line(width)]
+        place: Line = [(DIM, f"  {self._index + 1:,}/{len(self._rows):,}")] * self._scrolls
+        return [*above, [*last, *place], *intro, *middle, *hints]
 
     def _above(self, width: int, room: int) -> list[Line]:
-        rows = self._list_lines(width, min(MOST_ROWS, max(room // (3 if self._unfolds else 2), 3)))
+        share = room // 3 if self._unfolds else 2 * room // 3 if any(self.keys.values()) else room // 2
+        rows = self._list_lines(width, min(MOST_ROWS, max(share, 3)))
         preview = self._preview_lines(width, room - len(rows) - 1)
         return [*rows, *([[(DIM, "─" * width)], *preview] if preview else [])]
 
@@ -205,15 +212,10 @@ class Picker(Dialog[T]):
         pairs = zip_longest(rows, preview, fillvalue=Line())
         return [[*padded(row, column), (DIM, " │ "), *line] for row, line in pairs]
 
-    def _heading(self, width: int) -> Line:
-        line: Line = [(BOLD, self.title)]
-        if self.search:
-            line += [(PLAIN, "  "), (ACCENT, self._query)]
-            self.cursor = (0, min(width_of(line), width - 1))
-            line += [] if self._query else [(DIM, "type to filter")]
-        if len(self._rows) > MOST_ROWS:
-            line.append((DIM, f"  {self._index + 1:,}/{len(self._rows):,}"))
-        return line
+    def _search_line(self, width: int) -> Line:
+        line: Line = [(BOLD, self.title), (PLAIN, "  "), (ACCENT, self._query)]
+        self.cursor = (0, min(width_of(line), width - 1))
+        return line if self._query else [*line, (DIM, "type to filter")]
 
     def _hints(self) -> dict[str, str]:
         unfold = {"→": self._unfolds} if self._unfolds else {}
@@ -221,19 +223,26 @@ class Picker(Dialog[T]):
         return {"↑↓": "move", **unfold, **shortcuts, "Enter": self._chooses, "Esc": "back"}
 
     def _list_lines(self, width: int, room: int) -> list[Line]:
+        self._scrolls = len(self._rows) > room
         if not self._rows:
             return [[(DIM, "  Nothing matches.")]]
         self._top = max(min(self._top, self._index, len(self._rows) - room), self._index - room + 1, 0)
         visible = self._rows[self._top : self._top + room]
         labels = [self._label(option) for option in visible]
-        details = [clip(option.look.detail, int(width * DETAIL_SHARE)) for option in visible]
-        column = min(max(map(width_of, labels)), width - 2 - max(map(width_of, details)))
+        details = [option.look.detail for option in visible]
+        widest = max(width_of(label) if detail else 0 for label, detail in zip(labels, details, strict=True))
+        details = [clip(detail, max(int(width * DETAIL_SHARE), width - 2 - widest)) for detail in details]
+        column = min(widest, width - 2 - max(map(width_of, details)))
         lines = []
         for option, label, detail in zip(visible, labels, details, strict=True):
             edge = width - 2 - width_of(detail) if self._preview else column  # with a preview, details go to the right
-            line = clip([*padded(label, edge), (PLAIN, "  "), *detail] if detail else label, width)
-            chosen = option is self._rows[self._index] and self._preview
-            lines.append([(f"{BAND} {style}", text) for style, text in padded(line, width)] if chosen else line)
+            line = [*padded(label, edge), (PLAIN, "  "), *detail] if detail else label
+            if option is not self._rows[self._index]:
+                lines.append(clip(line, width))
+            elif self._preview:
+                lines.append([(f"{BAND} {style}", text) for style, text in padded(line, width)])
+            else:  # nobody should choose what they cannot read to its end
+                lines += wrap(line, width, width_of(label[:2]))
         return lines
 
     def _label(self, option: Option[T]) -> Line:
@@ -241,8 +250,9 @@ class Picker(Dialog[T]):
         depth, above = 0, option
         while parent := self._parents.get(above):
             depth, above = depth + 1, parent
-        emphasis = f"{ACCENT} {BOLD}" if chosen else PLAIN
-        label = [(style or emphasis, text) for style, text in option.look.label]
+        label = option.look.label
+        if chosen:
+            label = [(f"{ACCENT} {BOLD}" if style in (PLAIN, DIM) else style, text) for style, text in label]
         return [(ACCENT, "❯ " if chosen else "  "), (DIM, f"{key}. " if key else "  " * depth), *label]
 
     def _preview_lines(self, width: int, room: int) -> list[Line]:

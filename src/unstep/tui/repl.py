@@ -25,7 +25,7 @@ from unstep.tui.commands.table import COMMANDS, OWN_COMMAND, SEE_HELP, find_comm
 from unstep.tui.faults import StrayFaults, explained
 from unstep.tui.feed import SPINNER_SECONDS, Feed
 from unstep.tui.forms import ask_form
-from unstep.tui.lines import ACCENT, BOLD, DIM, WARN, wrapped
+from unstep.tui.lines import ACCENT, BOLD, DIM, WARN, flowed, wrapped
 from unstep.tui.own_shell import own_command
 from unstep.tui.recap import show_recap
 from unstep.tui.status import dollars, shortened
@@ -131,8 +131,9 @@ class Repl:
     def _greet(self) -> None:
         line = [(BOLD, "Unstep"), (DIM, f" {__version__} · {shortened(self.session.project.root)}")]
         keys = "/rewind" if self.terminal.is_plain else "Esc Esc"
-        undo = [(DIM, "Every step can be taken back: "), (ACCENT, "/undo"), (DIM, " for the last, "), (ACCENT, keys)]
-        self.terminal.print(wrapped([line, [*undo, (DIM, " for the timeline.")]], self.terminal.width))
+        undo = [(DIM, "Every step can be taken back: "), (ACCENT, "/undo"), (DIM, " for the last,")]
+        ways = flowed([undo, [(ACCENT, keys), (DIM, " for the timeline.")]], self.terminal.width, (DIM, " "))
+        self.terminal.print([*wrapped([line], self.terminal.width), *ways])
 
     def _mention_problems(self, first: bool) -> None:
         if withheld := self.session.project.withheld:
@@ -154,7 +155,8 @@ class Repl:
     def _list_commands(self) -> None:
         servers = self.session.servers
         self.terminal.commands = {
-            **{name: command.grammar.summary for command in COMMANDS for name in command.names},
+            **{command.name: command.grammar.summary for command in COMMANDS},
+            **{alias: f"The same as {command.name}" for command in COMMANDS for alias in command.aliases},
             **{name: prompt.description for name, prompt in servers.prompts().items()},
             **{name: command.description for name, command in self.custom.items()},
             **servers.resources(),
@@ -308,8 +310,11 @@ class Repl:
         return answer or Answer(approved=False)
 
     async def _ask_form(self, form: Form) -> FormAnswer:
-        self._alert("an MCP server has a question")
-        return await ask_form(self.terminal, form)
+        self._alert(f"{'an MCP server' if form.server else 'the model'} has a question")
+        answer = await ask_form(self.terminal, form)
+        if not form.server:
+            self.feed.steps.answers.append((form.message, answer.said() or "(no answer)"))
+        return answer
 
     def _alert(self, text: str) -> None:
         if (how := self.session.project.settings.notify) != "off":

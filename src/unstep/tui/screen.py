@@ -287,7 +287,7 @@ class Screen(Terminal):
             ]
             self._asking.lines = [*lines, *[[]] * self._shows_box()]
             self._asking.cursor = dialog.cursor and (dialog.cursor[0], dialog.cursor[1] + len(BAR))
-        live = [] if self._dialog else [*self.live(width, room), *self._queued()]
+        live = [] if self._dialog else [*self.live(width, room), *self._queued(width)]
         self._above.lines = [*live, *([[]] if (live or not self._after_gap) and not whole else [])][-max(room, 1) :]
 
     def _dialog_lines(self, dialog: Dialog[Any], width: int, room: int) -> list[Line]:
@@ -298,6 +298,5 @@ class Screen(Terminal):
             dialog.body = []
         return dialog.lines(width, room)[: max(room, 1)]
 
-    def _queued(self) -> list[Line]:
-        waiting = [entry.text for entry in self.queue if entry.echo]
-        return queued_lines("next", waiting)
+    def _queued(self, width: int) -> list[Line]:
+        return queued_lines("next", [entry.text for entry in self.queue if entry.echo], width)

@@ -52,8 +52,8 @@ def exported_key(provider: Provider) -> str | None:
 
 
 async def _pasted(repl: Repl, provider: Provider) -> str | None:
-    question = f"Paste your {provider.title} key.{f' Keys are made at {provider.key_page}' * provider.hosted}"
-    while key := await repl.terminal.ask(TextField(question, secret=True)):
+    where = f"Keys are made at {provider.key_page}" if provider.hosted else ""
+    while key := await repl.terminal.ask(TextField(f"Paste your {provider.title} key", secret=True, detail=where)):
         repl.terminal.secrets.add(key)
         try:
             return key if provider.built_in in CLOUDS or await _works(repl, provider, key) else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from unstep.core.text import counted
 from unstep.tui.lines import ACCENT, DIM, GOOD, WARN, Line, clip, joined, width_of
 
 _MODE_STYLES = {"ask": GOOD, "plan": ACCENT, "review": "ansimagenta"}
@@ -19,8 +20,8 @@ def dollars(cost: float) -> str:
     return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:,.2f}"
 
 
-def shortened(path: Path) -> str:
-    return str("~" / path.relative_to(Path.home())) if path.is_relative_to(Path.home()) else str(path)
+def shortened(path: Path | str) -> str:
+    return str("~" / Path(path).relative_to(Path.home())) if Path(path).is_relative_to(Path.home()) else str(path)
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Status:
             "branch": (DIM, self.branch if len(self.branch) <= most else self.branch[: most - 1] + "…"),
             "context": (WARN if full else DIM, self._context(brief=most < 24)),
             "cost": (DIM, self.cost),
-            "jobs": (DIM, f"{self.jobs} running" if self.jobs else ""),
+            "jobs": (DIM, counted(self.jobs, "job") if self.jobs else ""),
         }
         return {name: [span] if span[1] else [] for name, span in parts.items()}
 

@@ -11,17 +11,17 @@ from unstep.core.text import counted
 from unstep.tui import steps
 from unstep.tui.diffs import body, body_length, diff_length, diff_lines, tightened
 from unstep.tui.folds import Fold, Folds
-from unstep.tui.lines import DIM, PLAIN, Line, indented
+from unstep.tui.lines import ACCENT, DIM, PLAIN, Line, indented, styled, wrapped
 
 INDENT = 4
 LIVE_OUTPUT_ROWS = 5
 LIVE_OUTPUT_CHARACTERS = 2000
-LIVE_HELPER_ROWS = 3
+LIVE_SUBAGENT_ROWS = 3
 CONTEXT_ROWS = 2
 # Rows shown before the rest is folded.
 DIFF_ROWS = 24
 SHELL_DIFF_ROWS = 16
-HELPER_DIFF_ROWS = 8
+SUBAGENT_DIFF_ROWS = 8
 NEW_FILE_ROWS = 6
 OUTPUT_ROWS = 3
 FAILURE_ROWS = 6
@@ -55,6 +55,7 @@ class StepFeed:
     def __init__(self, folds: Folds) -> None:
         self.own_command = False  # the user ran it, so its output is what they came for
         self.first_diffs: Callable[[int], Sequence[FileDiff]] = lambda step: ()  # of one too large to bring its own
+        self.answers: list[tuple[str, str]] = []  # the model's questions and the user's answers, until their step ends
         self._folds = folds
         self._running: dict[int, _Running] = {}
         self._waiting: defaultdict[int | None, list[StepFinished]] = defaultdict(list)  # by their subagent
@@ -85,6 +86,7 @@ class StepFeed:
     def end(self) -> None:
         self._running.clear()
         self._waiting.clear()
+        self.answers.clear()
         self.own_command = False
 
     def _head(self, run: list[StepFinished], width: int) -> list[Line]:
@@ -94,6 +96,8 @@ class StepFeed:
         delegated = self.flush(width, step.step)
         if steps.is_edit(step):
             return self._diff(step, heading, step.diffs, width)
+        if step.tool == "ask_user" and self.answers:
+            return self._answers(step, width)
         text = step.output if step.display is None else step.display
         output = Fold.of(step.step, heading, steps.output_lines(text, PLAIN if self.own_command else DIM))
         tail = step.category == "command" and step.outcome != "denied"
@@ -104,6 +108,14 @@ class StepFeed:
         renamed = {new for _, new in step.changes.renames}
         return [*delegated, *shown, *self._diff(step, heading, [d for d in diffs if d.path not in renamed], width)]
 
+    def _answers(self, step: StepFinished, width: int) -> list[Line]:
+        answers, self.answers = self.answers, []
+        lines: list[Line] = []
+        for question, answer in answers:
+            lines += [] if question == step.title else styled(question, DIM)
+            lines.append([(ACCENT, "› "), (PLAIN, answer)])
+        return wrapped(lines, width)
+
     def _diff(self, step: StepFinished, heading: Line, diffs: Sequence[FileDiff], width: int) -> list[Line]:
         if not diffs:
             return []
@@ -112,7 +124,7 @@ class StepFeed:
             fold = Fold(step.step, heading, body_length(diffs[0]), lambda most: list(body(diffs[0], most))[:most])
         else:
             fold = Fold(step.step, heading, diff_length(diffs), lambda most: diff_lines(diffs, most))
-        rows = HELPER_DIFF_ROWS if step.helper else DIFF_ROWS if steps.is_edit(step) else SHELL_DIFF_ROWS
+        rows = SUBAGENT_DIFF_ROWS if step.helper else DIFF_ROWS if steps.is_edit(step) else SHELL_DIFF_ROWS
         lines = self._folds.add(fold, NEW_FILE_ROWS if all(d.kind == "created" for d in diffs) else rows, width)
         return [*lines, *[[(DIM, f"… /diff {step.step} has every file")]] * (not step.diffs), []]
 
@@ -127,9 +139,9 @@ class StepFeed:
 
     def live(self, width: int, helper: int | None = None) -> list[Line]:
         runs = _runs(self._waiting.get(helper, []))
-        earlier = sum(map(len, runs[:-LIVE_HELPER_ROWS]))
+        earlier = sum(map(len, runs[:-LIVE_SUBAGENT_ROWS]))
         lines: list[Line] = [[(DIM, f"… {counted(earlier, 'earlier step')}")]] * bool(earlier)
-        lines += [self._head(run, width)[0] for run in runs[-LIVE_HELPER_ROWS:]]
+        lines += [self._head(run, width)[0] for run in runs[-LIVE_SUBAGENT_ROWS:]]
         for running in (each for each in self._running.values() if each.started.helper == helper):
             step = running.started
             below = steps.output_lines(running.output)[-LIVE_OUTPUT_ROWS:] + self.live(width - INDENT, step.step)

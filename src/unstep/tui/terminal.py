@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from unstep.core.errors import UnstepError
 from unstep.core.text import first_line
 from unstep.tui.dialogs import YES_OR_NO, Choice, Dialog
-from unstep.tui.lines import BAD, DIM, PLAIN, Line, background, styled, wrap, wrapped
+from unstep.tui.lines import BAD, DIM, PLAIN, Line, background, clip, styled, width_of, wrap, wrapped
 from unstep.tui.status import Status
 
 T = TypeVar("T")
@@ -26,9 +26,12 @@ class Submission(NamedTuple):
     echo: bool = True  # False for the command behind a shortcut, and where the terminal has shown it already
 
 
-def queued_lines(when: str, texts: Sequence[str]) -> list[Line]:
-    lines: list[Line] = [[(DIM, f"  {when}: "), (PLAIN, first_line(text, 44))] for text in texts[-MOST_QUEUED_SHOWN:]]
-    return [*lines[:-1], [*lines[-1], (DIM, " · ↑ edits")]] if lines else []
+def queued_lines(when: str, texts: Sequence[str], width: int, *, editable: bool = True) -> list[Line]:
+    lines: list[Line] = [
+        [(DIM, f"  {when}: "), (PLAIN, first_line(text, width))] for text in texts[-MOST_QUEUED_SHOWN:]
+    ]
+    hint: Line = [(DIM, " · ↑ edits")] * editable
+    return [*lines[:-1], [*clip(lines[-1], width - width_of(hint)), *hint]] if lines else []
 
 
 class Terminal(ABC):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Chosen = tuple[str, str | None]  # a model's name, and its base URL
 BAR_CELLS = 15
-WITHOUT_MODEL = "No model yet. /model sets one up; !command and /undo work without."
+WITHOUT_MODEL = "No model yet. /model sets one up; !command and /undo work already."
 
 
 async def offer_models(repl: Repl, *, optional: bool = False) -> None:
@@ -40,10 +40,10 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
             )
             for found in servers
         ),
-        Option("key", "Enter a provider's API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
-        Option("cloud", "Use your cloud account", "Bedrock, Vertex AI, Azure"),
+        Option("key", "Enter an API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
+        Option("cloud", "Use a cloud account", "Bedrock, Vertex AI, Azure"),
         Option("download", "Download a local model", f"{item.title}, no account"),
-        Option("address", "Enter a server's address", "any OpenAI-compatible one"),
+        Option("address", "Enter a server address", "any OpenAI-compatible one"),
         Option("", "Not now"),
     ]
     while way := await repl.terminal.ask(Picker("Choose a model to work with", options, optional=optional)):
@@ -91,7 +91,7 @@ async def _from_key(repl: Repl) -> Chosen | None:
     have_keys = await asyncio.to_thread(providers_with_keys, known)
     keyed = [each for each in known.values() if takes_key(each) and each.built_in not in CLOUDS]
     options = [Option(provider, provider.title, "has a key" if provider in have_keys else "") for provider in keyed]
-    provider = await repl.terminal.ask(Picker("Whose key is it?", options))
+    provider = await repl.terminal.ask(Picker("Whose key is it?", options, search=True))
     if provider is None or not await take_key(repl, provider):
         return None
     await repl.session.reopen_model()

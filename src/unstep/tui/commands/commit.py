@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 async def _choose_turns(repl: Repl, turns: list[TurnRecord]) -> list[int]:
     async def preview(turn: TurnRecord) -> list[Line]:
-        return preview_lines(await repl.session.history.diff_of(turn.steps))
+        return await asyncio.to_thread(preview_lines, await repl.session.history.diff_of(turn.steps))
 
     chosen, row = {turn.number for turn in turns}, -1
     while True:
@@ -31,8 +32,10 @@ async def _choose_turns(repl: Repl, turns: list[TurnRecord]) -> list[int]:
             )
             for turn in turns
         ]
-        keys = {" ": "take or leave"}
-        picker = Picker("Commit these turns", options, selected=row, preview=preview, shortcuts=keys, chooses="go on")
+        keys = {" ": "tick"}
+        picker = Picker(
+            "Commit these turns", options, selected=row, preview=preview, shortcuts=keys, chooses="continue"
+        )
         if (turn := await repl.terminal.ask(picker)) is None:
             return []
         if not picker.shortcut:
@@ -64,4 +67,4 @@ async def commit(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Committing"
     if made := await commands.commit(executor, proposed, message):
         terminal.say(f"Committed {made.id[:7]}, {proposed.describe()}", GOOD)
-        terminal.say("/undo takes the commit back, and leaves the files as they are.", DIM)
+        terminal.say("/undo takes the commit back, and keeps the files.", DIM)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SET_UP = "\0"  # no model has this name
 DEFAULT_EFFORT = "default"
+COST_COLUMN = 8
 LEVELS = (DEFAULT_EFFORT, *EFFORTS)
 
 
@@ -39,7 +40,7 @@ async def model(repl: Repl, given: Namespace) -> None:
 
 
 def _option(listing: Listing) -> Option[str | Provider]:
-    window = f"{tokens(listing.context_window)} context" if listing.context_window else ""
+    window = tokens(listing.context_window) if listing.context_window else ""
     known = listing.input_price is not None and listing.output_price is not None
     price = f"${listing.input_price:.3g} in, ${listing.output_price:.3g} out" if known else ""
     return Option(listing.name, listing.name, " · ".join(filter(None, (window, price))))
@@ -100,9 +101,14 @@ async def cost(repl: Repl, given: Namespace) -> None:
             "  cost": _price(usage.cost),
         }
         terminal.say(name, BOLD)
-        terminal.print(table(rows.items(), terminal.width, DIM))
+        terminal.print(table(rows.items(), terminal.width, DIM, least=COST_COLUMN))
     window = f" of {spent.window:,} ({spent.context_tokens / spent.window:.0%})" if spent.window else ", window unknown"
     total = _price(spent.cost) if spent.by_model else "nothing spent yet"
     terminal.print(
-        table([("Total", total), ("Context", f"{spent.context_tokens:,} tokens{window}")], terminal.width, BOLD)
+        table(
+            [("Total", total), ("Context", f"{spent.context_tokens:,} tokens{window}")],
+            terminal.width,
+            BOLD,
+            least=COST_COLUMN,
+        )
     )

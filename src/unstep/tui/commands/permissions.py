@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from unstep.commands import permissions as commands
 from unstep.core.text import one_line
-from unstep.tui.lines import DIM, PLAIN
+from unstep.tui.lines import DIM, PLAIN, styled, wrap
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
@@ -20,5 +20,5 @@ async def permissions(repl: Repl, given: Namespace) -> None:
         return
     every = commands.listing(project)
     rows = [[(DIM, f"{n:>2}  "), (PLAIN, one_line(str(e))), (DIM, f"  {e.origin}")] for n, e in enumerate(every, 1)]
-    terminal.print(rows or [[(PLAIN, "No rules or grants yet.")]])
+    terminal.print([part for row in rows for part in wrap(row, terminal.width, 4)] or styled("No rules or grants yet."))
     terminal.say("/permissions remove NUMBER, or /permissions grant HOST:PORT, SOCKET or FOLDER.", DIM)

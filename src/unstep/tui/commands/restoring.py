@@ -51,6 +51,7 @@ async def restore(
     if key is None:
         repl.terminal.say(PAST_A_CONFLICT, DIM)
     elif key != "n":
+        repl.terminal.gap()
         report = await _attempt(repl, attempt("force" if key == "f" else "skip"))
     return report
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from unstep.agent.doctor import diagnose
@@ -14,7 +15,7 @@ from unstep.core.errors import NothingToDo, UnstepError, UsageError
 from unstep.core.options import MODES, Mode
 from unstep.core.text import first_line, one_line
 from unstep.tools.mcp.servers import describe
-from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, wrap
+from unstep.tui.lines import BAD, BOLD, DIM, GOOD, PLAIN, WARN, Fragment, Line, cells, clip, wrap
 from unstep.tui.picker import Option, Picker
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ MEANINGS: dict[Mode, str] = {
 }
 
 JOB_ROWS = 20
+PASSED, WARNING, FAILED = (GOOD, "✓"), (WARN, "!"), (BAD, "✗")
 
 
 async def mode(repl: Repl, given: Namespace) -> None:
@@ -96,10 +98,16 @@ async def jobs(repl: Repl, given: Namespace) -> None:
         repl.terminal.print([clip(row, repl.terminal.width) for row in rows])
 
 
-def _check_lines(ok: bool, topic: str, text: str, width: int) -> list[Line]:
-    first, *rest = text.split("\n")
-    lines = wrap([(GOOD, "✓ ") if ok else (BAD, "✗ "), (BOLD, topic), (PLAIN, f"  {first}")], width, 4)
-    return lines + [row for line in rest for row in wrap([(PLAIN, f"    {line}")], width, 4)]
+def _check_lines(checks: Sequence[tuple[Fragment, str, str]], width: int) -> list[Line]:
+    """A mark, a topic and what there is to say of it, in columns."""
+    column = min(max(cells(topic) for _, topic, _ in checks) + 4, width // 3)
+    lines: list[Line] = []
+    for mark, topic, text in checks:
+        head: Line = [mark, (BOLD, f" {topic} ".ljust(column - 1))]
+        for paragraph in text.split("\n"):
+            lines += wrap([*head, (PLAIN, paragraph)], width, column)
+            head = [(PLAIN, " " * column)]
+    return lines
 
 
 async def mcp(repl: Repl, given: Namespace) -> None:
@@ -116,12 +124,17 @@ async def mcp(repl: Repl, given: Namespace) -> None:
             "This project's are withheld: see /trust." if withheld else "Add one with `agent mcp add`, or in .mcp.json."
         )
         raise NothingToDo("No MCP servers.", hint=hint)
-    for server in servers:
-        ok = server.state not in ("failed", "signed out")
-        repl.terminal.print(_check_lines(ok, one_line(server.name), describe(server), repl.terminal.width))
+    checks = [
+        (FAILED if server.state in ("failed", "signed out") else PASSED, one_line(server.name), describe(server))
+        for server in servers
+    ]
+    repl.terminal.print(_check_lines(checks, repl.terminal.width))
 
 
 async def doctor(repl: Repl, given: Namespace) -> None:
     repl.feed.activity = "Checking"
-    for check in await diagnose(repl.session.executor, repl.session.model, live=given.live):
-        repl.terminal.print(_check_lines(check.ok and not check.warning, check.topic, check.text, repl.terminal.width))
+    checks = [
+        (FAILED if not check.ok else WARNING if check.warning else PASSED, check.topic, check.text)
+        for check in await diagnose(repl.session.executor, repl.session.model, live=given.live)
+    ]
+    repl.terminal.print(_check_lines(checks, repl.terminal.width))

@@ -35,15 +35,16 @@ if TYPE_CHECKING:
 
 OWN_COMMAND = "!"
 SEE_HELP = "/help lists them."
+NAME_COLUMN = len("/permissions")
 KEYS = {
     "!COMMAND": "Run your own command as an undoable step",
     "@FILE": "Attach a file or an image (Tab completes)",
     "@SERVER:URI": "Attach a resource of an MCP server",
     "Esc": "Stop the model or the command",
-    "Esc Esc": "Clear the box, or if it is empty, open the timeline",
+    "Esc Esc": "Open the timeline, or clear what you typed",
     "Shift+Tab": "Next mode",
-    "Shift+Enter": "New line (also Alt+Enter, Ctrl-J, or \\ then Enter)",
-    "Up": "Edit a message that is waiting, or recall an earlier one",
+    "Shift+Enter": "New line (also Alt+Enter, Ctrl-J, \\ Enter)",
+    "Up": "Edit a queued or earlier message",
     "Ctrl-V": "Attach the clipboard's image",
     "Ctrl-O": "Open folded output",
     "Ctrl-R": "Search earlier prompts",
@@ -62,8 +63,8 @@ class Command(NamedTuple):
     menu: bool = False  # with no arguments it opens one, which gets the keys typed right after it
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return f"/{self.grammar.name}", *self.aliases
+    def name(self) -> str:
+        return f"/{self.grammar.name}"
 
 
 async def _help(repl: Repl, given: Namespace) -> None:
@@ -79,9 +80,11 @@ async def _help(repl: Repl, given: Namespace) -> None:
     await repl.load_commands()
     added: dict[str, ServerPrompt | CustomCommand] = {**repl.session.servers.prompts(), **repl.custom}
     own = [(f"{name} {each.argument_hint}".strip(), each.description) for name, each in added.items()]
-    for rows in ([(command.names[0], command.grammar.summary) for command in COMMANDS], own, KEYS.items()):
-        terminal.gap()
-        terminal.print(table(rows, terminal.width))
+    sections = {title: [(each.name, each.grammar.summary) for each in group] for title, group in GROUPS.items()}
+    for title, rows in (sections | {"Your commands": own, "Keys": list(KEYS.items())}).items():
+        if rows:
+            terminal.gap()
+            terminal.print([[(BOLD, title)], *table(rows, terminal.width, least=NAME_COLUMN)])
 
 
 async def _quit(repl: Repl, given: Namespace) -> None:
@@ -97,7 +100,7 @@ _PERMISSIONS = Grammar(
     "List, grant or remove what runs unasked",
     [optional("action", choices=("grant", "remove")), optional("subject")],
 )
-COMMANDS = (
+_HISTORY = (
     Command(grammar.UNDO, partial(restore_by, commands.undo)),
     Command(grammar.REDO, redo),
     Command(_REWIND, menu.rewind, aliases=("/checkpoint", "/timeline"), menu=True),
@@ -114,17 +117,18 @@ COMMANDS = (
     Command(grammar.SHOW, history.show),
     Command(grammar.AT, history.at),
     Command(grammar.COMMIT, commit.commit, menu=True),
+)
+_MODEL = (
     Command(_MODE, setup.mode, anytime=True, menu=True),
     Command(grammar.MODEL._replace(arguments=[*grammar.MODEL.arguments, flag("--save")]), models.model, menu=True),
     Command(_EFFORT, models.effort, anytime=True, menu=True),
     Command(Grammar("cost", "Show tokens, cost and context"), models.cost, anytime=True),
     Command(Grammar("context", "Show what fills the context window"), conveniences.context, anytime=True),
+    Command(grammar.COMPACT, sessions.compact),
+)
+_SESSION = (
     Command(Grammar("status", "Show the session, the model and the sandbox"), conveniences.status, anytime=True),
     Command(Grammar("copy", "Copy the last reply"), conveniences.copy, anytime=True),
-    Command(
-        Grammar("init", "Have the model write AGENTS.md", [optional("focus", default="")], True), conveniences.init
-    ),
-    Command(grammar.COMPACT, sessions.compact),
     Command(Grammar("clear", "Start a new session"), sessions.clear, aliases=("/new",)),
     Command(Grammar("resume", "Go to another session", [optional("id")]), sessions.resume, menu=True),
     Command(
@@ -136,6 +140,12 @@ COMMANDS = (
     ),
     Command(Grammar("cd", "Work in another folder", [optional("folder", default="")], True), sessions.change_folder),
     Command(_JOBS, setup.jobs, anytime=True),
+    Command(Grammar("quit", "Leave"), _quit, aliases=("/exit",), anytime=True),
+)
+_SETUP = (
+    Command(
+        Grammar("init", "Have the model write AGENTS.md", [optional("focus", default="")], True), conveniences.init
+    ),
     Command(
         Grammar("mcp", "List MCP servers, or restart one", [optional("name"), flag("--restart")]),
         setup.mcp,
@@ -147,9 +157,10 @@ COMMANDS = (
     Command(grammar.TRUST, setup.trust),
     Command(grammar.DOCTOR, setup.doctor),
     Command(Grammar("help", "Show this, or one command's arguments", [optional("command")]), _help, anytime=True),
-    Command(Grammar("quit", "Leave"), _quit, aliases=("/exit",), anytime=True),
 )
-_BY_NAME = {name: command for command in COMMANDS for name in command.names}
+GROUPS = {"History": _HISTORY, "Model": _MODEL, "Session": _SESSION, "Setup": _SETUP}
+COMMANDS = [command for group in GROUPS.values() for command in group]
+_BY_NAME = {name: command for command in COMMANDS for name in (command.name, *command.aliases)}
 
 
 def find_command(name: str) -> Command | None:

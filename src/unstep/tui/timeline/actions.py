@@ -173,7 +173,7 @@ class Actions:
         question = await self._question(action, await self._preview(self._rewind(code=code)))
         while (key := await self._terminal.ask(question)) == "t":
             typed = await self._terminal.ask(
-                TextField("What should the next attempt know? Such as: tried X; it broke Y")
+                TextField("What should the next attempt know?", detail="Such as: tried a cache; it broke 40 tests")
             )
             if typed is not None:
                 key, note = "y", typed
