@@ -22,3 +22,12 @@ def test_a_long_question_and_the_selected_answer_are_shown_whole_in_a_narrow_win
     agent = start(columns=50).enter("note it", "Something else").select("next minor").see(answer)
 
     assert question in agent.words
+
+
+def test_a_message_that_is_being_typed_does_not_answer_the_question(project, start):
+    project.model.script = [call("ask_user", question="Which database?", options=["SQLite", "Postgres"])]
+    agent = start().enter("set it up", "Something else")
+
+    agent.press("use port 1 for it", ENTER).drafts("use port 1 for it").select("Postgres").press(ENTER).see("Done.")
+
+    assert project.model.last_result() == "The user answered: Postgres"

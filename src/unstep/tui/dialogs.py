@@ -41,6 +41,7 @@ class Dialog(ABC, Generic[T]):
     cursor: tuple[int, int] | None = None  # row and column, where text is being typed
     colour = ACCENT  # of the bar down its left side
     whole_window = False
+    unexpected = False  # it may come up while the user is typing something else
     optional = False  # an offer: it gives way to a user who would rather type
 
     def __init__(self) -> None:
@@ -81,7 +82,7 @@ class Choice(Dialog[str]):
         self.body = list(body)
         self.keys = keys
         self.optional = optional
-        self.unexpected = unexpected or optional  # it may come up while the user is typing something else
+        self.unexpected = unexpected or optional
         self.remark = ""
 
     def lines(self, width: int, height: int) -> list[Line]:

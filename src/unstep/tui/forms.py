@@ -52,7 +52,9 @@ async def _models_question(terminal: Terminal, form: Form) -> FormAnswer:
                 _several(terminal, field) if field.takes_several else _pick(terminal, field, options, 0)
             ):
                 return FormAnswer("accept", {field.name: picked})
-        text = await terminal.ask(TextField(one_line(form.message, LONGEST_MESSAGE)))
+        question = TextField(one_line(form.message, LONGEST_MESSAGE))
+        question.unexpected = not choices
+        text = await terminal.ask(question)
         return FormAnswer("cancel") if text is None else FormAnswer("accept", {words.name: text})
     except _BackedOut:
         return FormAnswer("cancel")
@@ -102,7 +104,9 @@ async def _several(terminal: Terminal, field: FormField) -> object:
 
 async def _pick(terminal: Terminal, field: FormField, choices: dict[Any, str], selected: int) -> object:
     options = [Option((value,), one_line(title, 200)) for value, title in choices.items()]  # None means Esc
-    picked = await terminal.ask(Picker(one_line(field.label, LONGEST_MESSAGE), options, selected=selected))
+    picker = Picker(one_line(field.label, LONGEST_MESSAGE), options, selected=selected)
+    picker.unexpected = True
+    picked = await terminal.ask(picker)
     if picked is None:
         raise _BackedOut
     return picked[0]

@@ -195,12 +195,11 @@ class Screen(Terminal):
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
         async with self._one_dialog:
-            unexpected = isinstance(dialog, Choice) and dialog.unexpected
-            if unexpected or dialog.optional:
+            if dialog.unexpected or dialog.optional:
                 self._hand_keys_to(None)
             if dialog.optional and (self._box.buffer.text or self.queue):
                 return None
-            if unexpected:
+            if dialog.unexpected:
                 await self._let_typing_end()
             if isinstance(dialog, Picker):
                 dialog.on_change = self.refresh
@@ -255,13 +254,14 @@ class Screen(Terminal):
             self.closed.set()
         elif isinstance(dialog, Choice) and dialog.unexpected:
             self._typeahead.press(dialog, key, press.data)
-        else:
+        elif not (isinstance(dialog, Picker) and dialog.unexpected and self._typeahead.takes(key, press.data)):
             dialog.press(key, press.data)
 
     def _shows_box(self) -> bool:
         if self._dialog is None and self._keeping and self._scrollback.wants_alternate:
             return False
-        return self._dialog is None or (isinstance(self._dialog, Choice) and bool(self._box.buffer.text))
+        keeps_draft = isinstance(self._dialog, Choice) or (self._dialog is not None and self._dialog.unexpected)
+        return self._dialog is None or (keeps_draft and bool(self._box.buffer.text))
 
     def _compose(self, app: Application[None]) -> None:
         width, height = self.width, app.output.get_size().rows

@@ -14,6 +14,10 @@ ALONE_WITH_DRAFT = 0.5
 ALONE_FOR_OFFER = 0.7  # which comes just when a prompt is likely to be typed, and slowly at first
 
 
+def _is_typing(key: str) -> bool:
+    return len(key) == 1 or key in (PASTE, "c-h")
+
+
 class TypeAhead:
     """Follows the timing of keys."""
 
@@ -48,14 +52,27 @@ class TypeAhead:
                 else ALONE
             )
             self._held = key, asyncio.get_running_loop().call_later(delay, choice.press, key, data)
-        elif len(key) == 1 or key in (PASTE, "c-h"):
-            self._draft.insert_text(held + (data.replace("\r", "\n") if key != "c-h" else ""))
-            if key == "c-h":
-                self._draft.delete_before_cursor()
-            self.note_typing()
+        elif _is_typing(key):
+            self._type(key, held + data)
             choice.remark = "That went to your draft. To answer, pause and press one letter."
             if choice.optional:
                 choice.finish(None)
+
+    def takes(self, key: str, data: str) -> bool:
+        """Whether a key is kept from a list, where a digit or Enter would choose."""
+        in_burst = self._until_pause() > 0
+        if _is_typing(key) and (in_burst or not key.isdigit()):
+            self._type(key, data)
+            return True
+        if key not in ENTER:
+            self._typed_at = float("-inf")  # whoever moves in the list has seen it
+        return in_burst and key in ENTER
+
+    def _type(self, key: str, text: str) -> None:
+        self._draft.insert_text(text[:-1] if key == "c-h" else text.replace("\r", "\n"))
+        if key == "c-h":
+            self._draft.delete_before_cursor()
+        self.note_typing()
 
     def release(self) -> str:
         """The letter that was about to answer, if there is one."""
