@@ -38,3 +38,12 @@ def test_a_dumb_terminal_gets_plain_questions_that_typing_ahead_does_not_answer(
     assert project.exists("other.txt")
     assert agent.press(ctrl("d")).exit_status() == 0
     assert b"\x1b" not in agent.raw
+
+
+def test_yes_is_no_answer_to_a_conflict(project, start):
+    agent = start(env={"TERM": "dumb"}).enter("!echo step | tee other.txt list.txt", "changed list.txt")
+    project.write("other.txt", "mine\n")
+
+    agent.enter("/undo", "n: do nothing").enter("yes", "Done.")
+
+    assert project.read("list.txt") == "step\n"

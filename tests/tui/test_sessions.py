@@ -56,11 +56,17 @@ def test_model_effort_and_cost(project, start):
 
 
 def test_retry_compares_the_attempts_and_keeps_the_first(project, start):
-    project.model.script = [bash("echo first > out.txt"), say("One."), bash("echo second > out.txt"), say("Two.")]
+    project.model.script = [
+        bash("echo first > out.txt"),
+        say("One."),
+        bash("echo second > out.txt; seq 500 > z"),
+        say("Two."),
+    ]
     agent = start("write it").see("One.").enter("/retry other-model", "/compare")
     assert (project.read("out.txt"), project.model.requests[-1]["model"]) == ("second\n", "other-model")
 
-    agent.enter("/compare", "Which one stays?").see("- first 1 + second").press("2").see("to the first attempt")
+    agent.enter("/compare", "Which one stays?").see("- first 1 + second").see("… and 105 more lines")
+    agent.press("2").see("to the first attempt")
 
     assert project.read("out.txt") == "first\n"
 
@@ -72,7 +78,8 @@ def test_bisect_offers_to_undo_the_breaking_step_and_blame_names_the_rest(projec
     agent.press("y").see("Undid step 2").enter("/blame list.txt", "step 1 turn 1: make changes")
 
     assert project.exists("other.txt") and project.exists("c")
-    assert "step 1 31 more" in agent.rows
+    agent.press("G").see("step 1 31 more").press("q").drafts("")
+    assert "31 more" not in agent.text, "a long file is left in the scrollback"
 
 
 def test_jobs_mcp_and_doctor(project, start):

@@ -124,3 +124,26 @@ def test_diffs_are_tinted_for_the_terminals_background_with_the_changed_word_mar
     assert (keyword.fg, word.data) == ("magenta", "n")
     assert keyword.bg == edge.bg == "e0f1e3" and word.bg not in ("default", edge.bg)
     assert agent.cell_of("changed src").fg == "875f00", "yellow is faint on white"
+
+
+def test_a_turns_diff_and_answer_open_from_its_row_and_it_is_bisected_with_a_typed_command(project, start):
+    project.model.script = [bash("touch a"), bash(TWO_HUNKS), say("Did both.")]
+    agent = start(columns=60, rows=24).enter("go", "Did both.").idle().enter("/timeline", "Timeline ·")
+
+    agent.press(ENTER).see("c. Commit this turn").press("d").see("go · 3 files +3 -3").press("other", ENTER)
+    agent.see("1 - other 1 + new Esc back").press(ESC).see("Enter open").press(ESC).see("Never mind")
+    agent.press("o").see("Turn 1 go Did both.").press(ESC).see("Never mind")
+    agent.press("b").see("this command fails").enter("grep -q other other.txt", "Undo only step 2?")
+
+    agent.enter("y", "Undid step 2")
+    assert project.read("other.txt") == "other\n" and project.exists("a")
+
+
+def test_a_failed_tests_summary_is_in_view_beside_its_row(project, start):
+    project.write("test.sh", "for n in $(seq 30); do seq -s ' ' 60; done; echo 2 failed, 5 passed; exit 1\n")
+    project.model.script = [bash("sh test.sh")]
+    agent = start(columns=120, rows=24).enter("go", "no files changed").idle().enter("/timeline", "Timeline ·")
+
+    agent.press(RIGHT * 2).until(lambda: any("│ 2 failed, 5 passed" in row for row in agent.rows), "the summary")
+
+    assert agent.selected.startswith("✗ 1 $ sh test.sh")

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, TypeVar
 from unstep.core.errors import UsageError
 from unstep.core.text import size
 from unstep.system.decoding import decode
-from unstep.tui.dialogs import Choice, Dialog, TextField
+from unstep.tui.dialogs import YES_OR_NO, Choice, Dialog, TextField
 from unstep.tui.lines import BOLD, Line, safe, styled, text_of, wrapped
 from unstep.tui.pager import Pager
 from unstep.tui.picker import Picker
@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 MOST_LISTED = 40
 LONGEST_LINE = 1024 * 1024
+_LETTERS = {word: letter for letter, word in YES_OR_NO.items()}
 _ASCII = str.maketrans(
     {
         "›": ">",
@@ -182,10 +183,11 @@ class PlainTerminal(Terminal):
         while not choice.answer.done():
             self.say(" | ".join(f"{key}: {label}" for key, label in choice.keys.items()))
             line = await self._line("? ")
+            word = (line or "").strip().lower()
             if line is None:
                 choice.finish(None)
-            elif (word := line.strip().lower()) in (*choice.keys, "yes", "no"):
-                choice.finish(word[0])
+            elif (key := _LETTERS.get(word, word)) in choice.keys:
+                choice.finish(key)
             elif choice.optional and not word:
                 choice.finish(None)
             elif choice.optional or choice.gives_way_to(word[:1]):

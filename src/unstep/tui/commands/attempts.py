@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from unstep.commands import run as commands
-from unstep.core.changes import RestoreReport
+from unstep.core.changes import Diff, RestoreReport
 from unstep.core.events import Check
 from unstep.core.text import first_line
 from unstep.sessions.timeline import StepRecord
@@ -15,8 +15,8 @@ from unstep.steps.bisect import BisectResult, find_culprit, find_what_broke
 from unstep.steps.checks import failing
 from unstep.tui.commands.restoring import restore, show_report
 from unstep.tui.dialogs import YES_OR_NO, Choice, TextField
-from unstep.tui.diffs import diff_lines, preview_lines
-from unstep.tui.lines import BOLD, DIM, Line, indented
+from unstep.tui.diffs import preview_lines
+from unstep.tui.lines import BOLD, DIM, indented
 from unstep.tui.picker import Option, Picker
 from unstep.tui.recap import record_lines
 
@@ -81,7 +81,7 @@ async def retry(repl: Repl, given: Namespace) -> None:
 
 async def compare(repl: Repl, given: Namespace) -> None:
     history, terminal = repl.session.history, repl.terminal
-    lines: list[Line] = diff_lines((await history.compare_attempts()).files, MOST_DIFF_LINES)
+    lines = preview_lines(Diff(files=(await history.compare_attempts()).files), MOST_DIFF_LINES)
     terminal.say("From the first attempt to the retry:" if lines else "Both attempts left the same files.", DIM)
     terminal.print(lines)
     options = [Option(False, "Keep the retry"), Option(True, "Keep the first attempt")]

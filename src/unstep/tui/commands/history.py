@@ -28,7 +28,7 @@ from unstep.tui.diffs import (
     tightened,
 )
 from unstep.tui.folds import Fold
-from unstep.tui.lines import ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
+from unstep.tui.lines import ACCENT, BAD, BAR, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
 from unstep.tui.pager import Pager
 from unstep.tui.picker import Look, Option, Picker
 from unstep.tui.recap import record_lines
@@ -64,13 +64,17 @@ async def log(repl: Repl, given: Namespace) -> None:
     repl.terminal.print([*lines, *hint])
 
 
+def _cut_note(command: str) -> list[Line]:
+    return [[(DIM, f"… cut here. `agent {command}` prints all of it.")]]
+
+
 async def browse_diff(repl: Repl, diff: Diff, title: str) -> None:
     """A list of files with each one's diff beside it. Enter gives a diff the whole window."""
     terminal = repl.terminal
 
     async def page(file: FileDiff) -> None:
         lines = await asyncio.to_thread(diff_lines, [tightened(file)], MOST_DIFF_LINES)
-        cut: list[Line] = [[(DIM, "… cut here. `agent diff` prints all of it.")]] * (len(lines) == MOST_DIFF_LINES)
+        cut = _cut_note("diff") * (len(lines) == MOST_DIFF_LINES)
         await terminal.ask(Pager(f"{name_of(file)}  {text_of(facts_of(file))}", [*lines[1:], *cut]))
 
     async def preview(file: FileDiff) -> list[Line]:
@@ -126,7 +130,7 @@ async def show(repl: Repl, given: Namespace) -> None:
     text = commands.as_text(await commands.show(repl.session.history, repl.session.workspace.cwd, given))
     point, path = given.file
     lines = await asyncio.to_thread(highlighted, path, split_lines(text)[:MOST_DIFF_LINES])
-    cut: list[Line] = [[(DIM, "… cut here. `agent show` prints all of it.")]] * (len(lines) == MOST_DIFF_LINES)
+    cut = _cut_note("show") * (len(lines) == MOST_DIFF_LINES)
     await _show_text(repl, one_line(f"{point}:{path}"), [*lines, *cut] or [[(DIM, "It was empty.")]])
 
 
@@ -143,27 +147,25 @@ async def at(repl: Repl, given: Namespace) -> None:
 
 async def blame(repl: Repl, given: Namespace) -> None:
     blamed = await commands.blame(repl.session.history, repl.session.workspace.cwd, given)
-    steps, terminal = repl.session.log.timeline.steps, repl.terminal
     prompts = {line.step: line.prompt for line in blamed if line.step is not None}
-    marks = {step: f"step {step}" for step in prompts}
-    column, digits = max(map(len, marks.values()), default=0), len(str(len(blamed)))
-    for line in blamed[:MOST_BLAMED_LINES]:
-        mark = "" if line.step is None else marks[line.step]
-        terminal.print(
-            [[(ACCENT, f"{mark:{column}} "), (DIM, f"{line.line:{digits}} "), (PLAIN if mark else DIM, line.text)]]
-        )
-    if len(blamed) > MOST_BLAMED_LINES:
-        terminal.say("… cut here. `agent blame` prints all of it.", DIM)
-    terminal.gap()
+    if not prompts:
+        raise NothingToDo("No step of this session wrote any of these lines.")
+    marks = {None: "", **{step: f"step {step}" for step in prompts}}
+    column, digits = max(map(len, marks.values())), len(str(len(blamed)))
+    lines: list[Line] = []
     for number, prompt in sorted(prompts.items()):
-        step = steps[number]
+        step = repl.session.log.timeline.steps[number]
         legend = [
             (PLAIN, f"turn {step.turn}: {first_line(prompt)}"),
             (DIM, f" · {step_label(step.category, step.tool, step.title)}"),
         ]
-        terminal.print([clip([(ACCENT, f"{marks[number]:{column}} "), *legend], terminal.width)])
-    if not prompts:
-        terminal.say("No step of this session wrote any of these lines.")
+        lines.append(clip([(ACCENT, f"{marks[number]:{column}} "), *legend], repl.terminal.width - len(BAR)))
+    lines.append([])
+    for line in blamed[:MOST_BLAMED_LINES]:
+        margin = [(ACCENT, f"{marks[line.step]:{column}} "), (DIM, f"{line.line:{digits}} ")]
+        lines.append([*margin, (PLAIN if line.step else DIM, line.text)])
+    lines += _cut_note("blame") * (len(blamed) > MOST_BLAMED_LINES)
+    await _show_text(repl, one_line(given.file), lines)
 
 
 async def output(repl: Repl, given: Namespace) -> None:

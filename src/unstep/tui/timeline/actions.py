@@ -75,7 +75,7 @@ class Actions:
                 await browse_diff(self._repl, await previews.diff_of(self._history, self._row), self._row.title)
             elif action == WHOLE:
                 lines = previews.whole_lines(self._history.log, self._row, self._terminal.width - 2)
-                await self._terminal.ask(Pager(self._row.where.removeprefix("before ").capitalize(), lines))
+                await self._terminal.ask(Pager(self._row.name.capitalize(), lines))
             else:
                 await self._act(action)
                 return not (action == UNDO and self._row.item)  # whoever undoes one file or hunk may want another

@@ -31,7 +31,7 @@ class Row:
     """A point in history. A hunk's row has its file and its step too."""
 
     entry_id: int  # to rewind to
-    where: str  # such as "before turn 3"
+    name: str  # such as "turn 3"
     title: str
     turn: TurnRecord | None = None
     step: StepRecord | None = None
@@ -39,6 +39,11 @@ class Row:
     hunk: int | None = None
     mark: TurnSnapshotEntry | None = None
     branch: Branch | None = None
+
+    @property
+    def where(self) -> str:
+        """The point that a rewind goes to."""
+        return f"before {self.name}" if self.turn else self.name
 
     @property
     def noun(self) -> str:
@@ -85,7 +90,7 @@ class Rows:
 
     def _turn(self, turn: TurnRecord) -> Option[Row]:
         title = first_line(turn.prompt, 200)
-        row = Row(turn.entry_id, f"before turn {turn.number}", title, turn)
+        row = Row(turn.entry_id, f"turn {turn.number}", title, turn)
 
         def paint() -> Look:
             checks = [step.check for step in turn.steps if step.check]
@@ -112,7 +117,7 @@ class Rows:
 
     def _step(self, parent: Row, step: StepRecord, siblings: Sequence[StepRecord]) -> Option[Row]:
         name = step_label(step.category, step.tool, step.title)
-        row = Row(step.entry_id, f"before step {step.number}", name, parent.turn, step)
+        row = Row(step.entry_id, f"step {step.number}", name, parent.turn, step)
         delegates = step.category == "subagent"
 
         def paint() -> Look:
