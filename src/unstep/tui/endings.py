@@ -8,7 +8,7 @@ from unstep.core.events import TurnFinished
 from unstep.core.reports import describe_staged
 from unstep.core.text import first_line
 from unstep.steps.checks import failing
-from unstep.tui.commands.attempts import bisect_check
+from unstep.tui.commands.bisect import bisect_check
 from unstep.tui.dialogs import Choice
 from unstep.tui.lines import BOLD, DIM, WARN, Line, flowed
 from unstep.tui.receipt import receipt

@@ -1,4 +1,4 @@
-"""The end of a resumed or rewound conversation, and the line that stands for a past step."""
+"""The end of a resumed or rewound conversation."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -6,38 +6,16 @@ from itertools import takewhile
 from unstep.core.text import counted, first_line
 from unstep.sessions.file import SessionFile
 from unstep.sessions.log import TurnRecord
-from unstep.sessions.timeline import StepRecord
-from unstep.tui import markdown, steps
+from unstep.tui import markdown
 from unstep.tui.feed import Feed
-from unstep.tui.lines import ACCENT, BOLD, DIM, WARN, Fragment, Line, clip, indented
+from unstep.tui.lines import ACCENT, BOLD, DIM, WARN, Line, clip, indented
+from unstep.tui.steps import record_lines
 from unstep.tui.terminal import Terminal
 
 MOST_TURNS = 3
 REPLY_ROWS = 3
 MOST_ENTRIES = 12  # of one turn
 MOST_CHARACTERS = 6000  # of one reply
-
-
-def record_mark(step: StepRecord) -> Fragment:
-    return steps.mark_of(step.outcome, step.check) if step.outcome and not step.undone else (DIM, "○")
-
-
-def record_states(step: StepRecord) -> list[Line]:
-    states = {
-        "local changes undone" if step.irreversible else "undone": step.undone,
-        "partly undone": bool(step.reversal.paths or step.reversal.hunks),
-        "staged": step.staged,
-        "can't be undone": bool(step.irreversible),
-        steps.OUTCOME_WORDS.get(step.outcome or "", ""): step.outcome in steps.OUTCOME_WORDS,
-    }
-    return [*filter(None, [steps.verdict(step.check)]), *([(WARN, state)] for state, holds in states.items() if holds)]
-
-
-def record_lines(step: StepRecord, width: int) -> list[Line]:
-    facts, indent = steps.change_facts(step.outline, step.title) + record_states(step), 4 * (step.helper is not None)
-    return indented(
-        steps.with_facts(steps.heading(record_mark(step), step.number, step), facts, width - indent), indent
-    )
 
 
 def last_reply(log: SessionFile, turn: TurnRecord | None = None) -> str:

@@ -79,8 +79,9 @@ def with_facts(head: Line, facts: list[Line], width: int) -> list[Line]:
     return [clip(head, width), *indented(flowed(facts, width - 4), 4)]
 
 
-def change_facts(changes: Outline, title: str) -> list[Line]:
-    parts = change_parts(changes)
+def change_facts(changes: Outline, title: str, check: Check | None) -> list[Line]:
+    """A test's caches are no news."""
+    parts = change_parts(changes._replace(by_products=0) if check else changes)
     return [parts[0][:1]] if len(parts) == 1 and changes.names == [title] else parts
 
 
@@ -96,7 +97,7 @@ def step_lines(step: StepFinished, width: int) -> list[Line]:
     changes = outline(step.changes)
     counts = [] if step.changes.of_kind("deleted") else tally(hunks_of(step.diffs))
     if not (counts and is_edit(step) and changes.work == (Item("changed", step.title),)):
-        facts += change_facts(changes._replace(by_products=0) if step.check else changes, step.title)
+        facts += change_facts(changes, step.title, step.check)
     facts += filter(None, [counts, [(DIM, step.summary)] * bool(step.summary)])
     if step.seconds >= SLOW_SECONDS and step.outcome != "denied":
         facts.append([(DIM, duration(step.seconds))])
@@ -122,3 +123,24 @@ def todo_lines(todos: tuple[Todo, ...], most: int | None = None) -> list[Line]:
         mark_style, mark, style = _TODO_MARKS[todo.status]
         lines.append([(mark_style, f"  {mark} "), (style, todo.text)])
     return lines
+
+
+def record_mark(step: StepRecord) -> Fragment:
+    return mark_of(step.outcome, step.check) if step.outcome and not step.undone else (DIM, "○")
+
+
+def record_states(step: StepRecord) -> list[Line]:
+    states = {
+        "local changes undone" if step.irreversible else "undone": step.undone,
+        "partly undone": bool(step.reversal.paths or step.reversal.hunks),
+        "staged": step.staged,
+        "can't be undone": bool(step.irreversible),
+        OUTCOME_WORDS.get(step.outcome or "", ""): step.outcome in OUTCOME_WORDS,
+    }
+    return [*filter(None, [verdict(step.check)]), *([(WARN, state)] for state, holds in states.items() if holds)]
+
+
+def record_lines(step: StepRecord, width: int) -> list[Line]:
+    facts = change_facts(step.outline, step.title, step.check) + record_states(step)
+    indent = 0 if step.helper is None else 4
+    return indented(with_facts(heading(record_mark(step), step.number, step), facts, width - indent), indent)

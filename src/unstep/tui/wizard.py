@@ -110,19 +110,26 @@ async def model_of(repl: Repl, provider: Provider) -> str | None:
     if provider.default_model:
         return f"{provider.id}/{provider.default_model}"
     known = repl.session.model.providers
-    if provider.built_in not in CLOUDS and (listings := await _listings(repl, open_model(provider.id, None, known))):
+    if provider.built_in not in CLOUDS and (
+        listings := await list_and_close(repl, open_model(provider.id, None, known))
+    ):
         return await _one_of(repl, listings, provider.title)
     name = await repl.terminal.ask(TextField(f"The name of the model, or of its deployment, at {provider.title}"))
     return f"{provider.id}/{name}" if name else None
 
 
-async def _listings(repl: Repl, server: Model) -> list[Listing]:
+async def list_models(repl: Repl, server: Model) -> list[Listing]:
     repl.feed.activity = "Asking for the list of models"
     try:
         return await server.available()
     except ModelError as error:  # it may keep no list, or not be running yet
         repl.terminal.complain(error)
         return []
+
+
+async def list_and_close(repl: Repl, server: Model) -> list[Listing]:
+    try:
+        return await list_models(repl, server)
     finally:
         await server.close()
 
@@ -149,7 +156,7 @@ async def _from_address(repl: Repl) -> Chosen | None:
     address = await repl.terminal.ask(TextField("The server's base URL, such as http://localhost:8000/v1"))
     if not address:
         return None
-    listings = await _listings(repl, open_model(None, address))
+    listings = await list_and_close(repl, open_model(None, address))
     ask_name = TextField("The model's name there")
     name = await (_one_of(repl, listings, "that server") if listings else repl.terminal.ask(ask_name))
     return (name, address) if name else None

@@ -31,8 +31,7 @@ from unstep.tui.folds import Fold
 from unstep.tui.lines import ACCENT, BAD, BAR, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
 from unstep.tui.pager import Pager
 from unstep.tui.picker import Look, Option, Picker
-from unstep.tui.recap import record_lines
-from unstep.tui.steps import output_lines, step_label
+from unstep.tui.steps import output_lines, record_lines, step_label
 from unstep.tui.syntax import highlighted
 from unstep.tui.timeline.previews import output_of
 
@@ -150,8 +149,7 @@ async def blame(repl: Repl, given: Namespace) -> None:
     prompts = {line.step: line.prompt for line in blamed if line.step is not None}
     if not prompts:
         raise NothingToDo("No step of this session wrote any of these lines.")
-    marks = {None: "", **{step: f"step {step}" for step in prompts}}
-    column, digits = max(map(len, marks.values())), len(str(len(blamed)))
+    column, digits = len(f"step {max(prompts)}"), len(str(len(blamed)))
     lines: list[Line] = []
     for number, prompt in sorted(prompts.items()):
         step = repl.session.log.timeline.steps[number]
@@ -159,10 +157,13 @@ async def blame(repl: Repl, given: Namespace) -> None:
             (PLAIN, f"turn {step.turn}: {first_line(prompt)}"),
             (DIM, f" · {step_label(step.category, step.tool, step.title)}"),
         ]
-        lines.append(clip([(ACCENT, f"{marks[number]:{column}} "), *legend], repl.terminal.width - len(BAR)))
+        lines.append(clip([(ACCENT, f"step {number}".ljust(column + 1)), *legend], repl.terminal.width - len(BAR)))
     lines.append([])
     for line in blamed[:MOST_BLAMED_LINES]:
-        margin = [(ACCENT, f"{marks[line.step]:{column}} "), (DIM, f"{line.line:{digits}} ")]
+        margin = [
+            (ACCENT, (f"step {line.step}" if line.step else "").ljust(column + 1)),
+            (DIM, f"{line.line:{digits}} "),
+        ]
         lines.append([*margin, (PLAIN if line.step else DIM, line.text)])
     lines += _cut_note("blame") * (len(blamed) > MOST_BLAMED_LINES)
     await _show_text(repl, one_line(given.file), lines)

@@ -1,4 +1,4 @@
-"""/model, /effort and /cost."""
+"""/model and /effort."""
 
 from __future__ import annotations
 
@@ -6,22 +6,19 @@ import asyncio
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from unstep.core.errors import ModelError
 from unstep.core.options import EFFORTS
 from unstep.models.keys import providers_with_keys
 from unstep.models.model import Listing, Model
 from unstep.models.providers import Provider
-from unstep.tui.lines import BOLD, DIM, table
 from unstep.tui.picker import Option, Picker
-from unstep.tui.status import dollars, tokens
-from unstep.tui.wizard import adopt, offer_models
+from unstep.tui.status import tokens
+from unstep.tui.wizard import adopt, list_and_close, list_models, offer_models
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 SET_UP = "\0"  # no model has this name
 DEFAULT_EFFORT = "default"
-COST_COLUMN = 8
 LEVELS = (DEFAULT_EFFORT, *EFFORTS)
 
 
@@ -46,18 +43,9 @@ def _option(listing: Listing) -> Option[str | Provider]:
     return Option(listing.name, listing.name, " · ".join(filter(None, (window, price))))
 
 
-async def _listings(repl: Repl, source: Model) -> list[Listing]:
-    repl.feed.activity = "Asking for the list of models"
-    try:
-        return await source.available()
-    except ModelError as error:  # a name can still be typed
-        repl.terminal.complain(error)
-        return []
-
-
 async def _pick(repl: Repl, present: Model) -> str | None:
     providers = await asyncio.to_thread(providers_with_keys, repl.session.model.providers)
-    listings, shown = await _listings(repl, present), present.provider
+    listings, shown = await list_models(repl, present), present.provider
     while True:
         options = [_option(listing) for listing in listings]
         selected = next((index for index, option in enumerate(options) if option.value == present.name), 0)
@@ -69,11 +57,7 @@ async def _pick(repl: Repl, present: Model) -> str | None:
         chosen = await repl.terminal.ask(picker)
         if not isinstance(chosen, Provider):
             return chosen
-        other = present.switch(chosen.id)
-        try:
-            listings, shown = await _listings(repl, other), chosen
-        finally:
-            await other.close()
+        listings, shown = await list_and_close(repl, present.switch(chosen.id)), chosen
 
 
 async def effort(repl: Repl, given: Namespace) -> None:
@@ -84,31 +68,3 @@ async def effort(repl: Repl, given: Namespace) -> None:
         return
     repl.session.model.effort = next((known for known in EFFORTS if known == level), None)
     repl.terminal.say(f"Reasoning effort: {level}.")
-
-
-def _price(cost: float | None) -> str:
-    return "unknown" if cost is None else dollars(cost)
-
-
-async def cost(repl: Repl, given: Namespace) -> None:
-    spent, terminal = repl.session.usage(), repl.terminal
-    for name, usage in spent.by_model.items():
-        cached = f" ({usage.cache_read_tokens:,} read from cache, {usage.cache_write_tokens:,} written)"
-        rows = {
-            "  input": f"{usage.input_tokens:,} tokens"
-            + cached * bool(usage.cache_read_tokens + usage.cache_write_tokens),
-            "  output": f"{usage.output_tokens:,} tokens",
-            "  cost": _price(usage.cost),
-        }
-        terminal.say(name, BOLD)
-        terminal.print(table(rows.items(), terminal.width, DIM, least=COST_COLUMN))
-    window = f" of {spent.window:,} ({spent.context_tokens / spent.window:.0%})" if spent.window else ", window unknown"
-    total = _price(spent.cost) if spent.by_model else "nothing spent yet"
-    terminal.print(
-        table(
-            [("Total", total), ("Context", f"{spent.context_tokens:,} tokens{window}")],
-            terminal.width,
-            BOLD,
-            least=COST_COLUMN,
-        )
-    )

@@ -14,15 +14,16 @@ from unstep.commands.grammar import Grammar, flag, number, optional, split_comma
 from unstep.core.options import MODES
 from unstep.tui.commands import (
     accounts,
-    attempts,
+    bisect,
     commit,
-    conveniences,
     history,
     models,
     permissions,
+    retry,
     review,
     sessions,
-    setup,
+    status,
+    usage,
 )
 from unstep.tui.commands.restoring import redo, restore_by
 from unstep.tui.lines import BOLD, table
@@ -108,9 +109,9 @@ _HISTORY = (
     Command(grammar.DIFF, history.diff, anytime=True),
     Command(Grammar("output", "Open folded output", [optional("step", type=number)]), history.output, anytime=True),
     Command(grammar.REVIEW, review.review, menu=True),
-    Command(Grammar("retry", "Run the last turn again", [optional("model")]), attempts.retry),
-    Command(Grammar("compare", "Compare a retry with the first attempt"), attempts.compare),
-    Command(grammar.BISECT, attempts.bisect),
+    Command(Grammar("retry", "Run the last turn again", [optional("model")]), retry.retry),
+    Command(Grammar("compare", "Compare a retry with the first attempt"), retry.compare),
+    Command(grammar.BISECT, bisect.bisect),
     Command(grammar.BLAME, history.blame),
     Command(Grammar("branches", "Return to a conversation that a rewind left"), menu.branches, menu=True),
     Command(grammar.MARK, history.mark),
@@ -119,43 +120,41 @@ _HISTORY = (
     Command(grammar.COMMIT, commit.commit, menu=True),
 )
 _MODEL = (
-    Command(_MODE, setup.mode, anytime=True, menu=True),
+    Command(_MODE, permissions.mode, anytime=True, menu=True),
     Command(grammar.MODEL._replace(arguments=[*grammar.MODEL.arguments, flag("--save")]), models.model, menu=True),
     Command(_EFFORT, models.effort, anytime=True, menu=True),
-    Command(Grammar("cost", "Show tokens, cost and context"), models.cost, anytime=True),
-    Command(Grammar("context", "Show what fills the context window"), conveniences.context, anytime=True),
+    Command(Grammar("cost", "Show tokens, cost and context"), usage.cost, anytime=True),
+    Command(Grammar("context", "Show what fills the context window"), usage.context, anytime=True),
     Command(grammar.COMPACT, sessions.compact),
 )
 _SESSION = (
-    Command(Grammar("status", "Show the session, the model and the sandbox"), conveniences.status, anytime=True),
-    Command(Grammar("copy", "Copy the last reply"), conveniences.copy, anytime=True),
+    Command(Grammar("status", "Show the session, the model and the sandbox"), status.status, anytime=True),
+    Command(Grammar("copy", "Copy the last reply"), sessions.copy, anytime=True),
     Command(Grammar("clear", "Start a new session"), sessions.clear, aliases=("/new",)),
     Command(Grammar("resume", "Go to another session", [optional("id")]), sessions.resume, menu=True),
     Command(
-        Grammar("rename", "Name this session", [optional("title", default="")], True), conveniences.rename, anytime=True
+        Grammar("rename", "Name this session", [optional("title", default="")], True), sessions.rename, anytime=True
     ),
     Command(Grammar("fork", "Carry on in a copy of this session"), sessions.fork),
     Command(
         Grammar("export", "Save the conversation as Markdown", [optional("file", default="")], True), sessions.export
     ),
     Command(Grammar("cd", "Work in another folder", [optional("folder", default="")], True), sessions.change_folder),
-    Command(_JOBS, setup.jobs, anytime=True),
+    Command(_JOBS, status.jobs, anytime=True),
     Command(Grammar("quit", "Leave"), _quit, aliases=("/exit",), anytime=True),
 )
 _SETUP = (
-    Command(
-        Grammar("init", "Have the model write AGENTS.md", [optional("focus", default="")], True), conveniences.init
-    ),
+    Command(Grammar("init", "Have the model write AGENTS.md", [optional("focus", default="")], True), sessions.init),
     Command(
         Grammar("mcp", "List MCP servers, or restart one", [optional("name"), flag("--restart")]),
-        setup.mcp,
+        status.mcp,
         anytime=True,
     ),
     Command(Grammar("login", "Sign in to a provider or an MCP server", [optional("name")]), accounts.login, menu=True),
     Command(Grammar("logout", "Forget a saved key or sign-in", [optional("name")]), accounts.logout, menu=True),
     Command(_PERMISSIONS, permissions.permissions, anytime=True),
-    Command(grammar.TRUST, setup.trust),
-    Command(grammar.DOCTOR, setup.doctor),
+    Command(grammar.TRUST, permissions.trust),
+    Command(grammar.DOCTOR, status.doctor),
     Command(Grammar("help", "Show this, or one command's arguments", [optional("command")]), _help, anytime=True),
 )
 GROUPS = {"History": _HISTORY, "Model": _MODEL, "Session": _SESSION, "Setup": _SETUP}

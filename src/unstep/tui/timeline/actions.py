@@ -18,7 +18,7 @@ from unstep.core.text import first_line, listed
 from unstep.history.history import Build, Preview
 from unstep.history.marks import Mark, rewind_to
 from unstep.history.undo.parts import undo_hunk, undo_turn
-from unstep.tui.commands.attempts import bisect_from
+from unstep.tui.commands.bisect import bisect_from
 from unstep.tui.commands.commit import commit
 from unstep.tui.commands.history import browse_diff
 from unstep.tui.commands.restoring import restore, show_report

@@ -11,8 +11,8 @@ from unstep.sessions.timeline import StepRecord
 from unstep.tui import markdown
 from unstep.tui.diffs import MOST_PREVIEWED, conflict_lines, preview_lines
 from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined, styled, text_of, unwrapped
-from unstep.tui.recap import last_reply, record_states
-from unstep.tui.steps import output_lines
+from unstep.tui.recap import last_reply
+from unstep.tui.steps import output_lines, record_states
 from unstep.tui.timeline.rows import Row
 
 COMMAND_ROWS = 4

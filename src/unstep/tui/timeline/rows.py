@@ -19,8 +19,7 @@ from unstep.sessions.timeline import StepRecord, net_outline
 from unstep.tui.diffs import hunk_name, name_fragment, tally, verb_fragment
 from unstep.tui.lines import DIM, PLAIN, WARN, Line, joined
 from unstep.tui.picker import Look, Option
-from unstep.tui.recap import record_mark, record_states
-from unstep.tui.steps import step_label, verdict
+from unstep.tui.steps import record_mark, record_states, step_label, verdict
 
 MOST_FILES = 500  # under one step
 UNDONE: Line = [(WARN, "undone")]

@@ -1,4 +1,4 @@
-"""/bisect, /retry and /compare: finding the step that went wrong, and trying a turn again."""
+"""/bisect, which finds the step that went wrong."""
 
 from __future__ import annotations
 
@@ -7,23 +7,20 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from unstep.commands import run as commands
-from unstep.core.changes import Diff, RestoreReport
 from unstep.core.events import Check
 from unstep.core.text import first_line
 from unstep.sessions.timeline import StepRecord
 from unstep.steps.bisect import BisectResult, find_culprit, find_what_broke
 from unstep.steps.checks import failing
-from unstep.tui.commands.restoring import restore, show_report
+from unstep.tui.commands.restoring import restore
 from unstep.tui.dialogs import YES_OR_NO, Choice, TextField
 from unstep.tui.diffs import preview_lines
 from unstep.tui.lines import BOLD, DIM, indented
-from unstep.tui.picker import Option, Picker
-from unstep.tui.recap import record_lines
+from unstep.tui.steps import record_lines
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
-MOST_DIFF_LINES = 400
 CULPRIT_ROWS = 40
 
 
@@ -65,27 +62,3 @@ async def _search(repl: Repl, search: Awaitable[BisectResult]) -> None:
         await restore(repl, lambda way: history.undo(step.number, on_conflict=way))
     else:
         terminal.say(f"/undo {step.number} takes back only that step.", DIM)
-
-
-async def retry(repl: Repl, given: Namespace) -> None:
-    result = await repl.turn(repl.session.retry(given.model))
-    if isinstance(result, RestoreReport):
-        show_report(repl, result)
-        repl.terminal.say("/rewind offers ways past the conflict.", DIM)
-    elif result.outcome == "done":
-        repl.terminal.gap()
-        repl.terminal.say("/compare shows how this differs from the first attempt, and keeps either.", DIM)
-    else:
-        repl.terminal.say("/compare can bring the first attempt back.", DIM)
-
-
-async def compare(repl: Repl, given: Namespace) -> None:
-    history, terminal = repl.session.history, repl.terminal
-    lines = preview_lines(Diff(files=(await history.compare_attempts()).files), MOST_DIFF_LINES)
-    terminal.say("From the first attempt to the retry:" if lines else "Both attempts left the same files.", DIM)
-    terminal.print(lines)
-    options = [Option(False, "Keep the retry"), Option(True, "Keep the first attempt")]
-    if await terminal.ask(Picker("Which one stays?", options, optional=True)):
-        await restore(repl, history.keep_first_attempt)
-    else:
-        terminal.say("The retry stays.", DIM)
