@@ -184,7 +184,7 @@ def flowed(parts: Iterable[Line], width: int, between: Fragment = DOT) -> list[L
         if rows and width_of([*rows[-1], between, *part]) <= width:
             rows[-1] = [*rows[-1], between, *part]
         else:
-            rows += wrap(part, width)
+            rows += wrap(part, width, 2)
     return rows
 
 
