@@ -94,3 +94,10 @@ def test_the_tail_of_a_long_fence_is_still_code():
     stream = MarkdownStream()
     stream.add("```python\n" + "".join(f"# comment {n}\n" for n in range(500)), 60)
     assert plain(stream.tail(60, 2)) == ["# comment 498", "# comment 499"]
+
+
+def test_code_in_a_reply_has_the_colours_of_a_diff_even_inside_a_list():
+    for source in ("```py\nreturn 'a'\n```", "- so:\n  ```py\n  return 'a'\n  ```"):
+        styles = {text: style for line in render(source, 40) for style, text in line}
+
+        assert (styles["return"], styles["a"]) == ("class:keyword", "class:string")

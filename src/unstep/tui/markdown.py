@@ -10,25 +10,25 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, ListItem, Markdown, MarkdownElement, TableElement
 from rich.segment import Segment
 from rich.style import Style
-from rich.syntax import Syntax
+from rich.syntax import Syntax, SyntaxTheme, TokenType
 from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
 from unstep.core.text import printable
-from unstep.tui.lines import ACCENT, BAD, GOOD, WARN, Line, styled, text_of, wrap
+from unstep.tui.lines import ACCENT, Line, styled, text_of, wrap
+from unstep.tui.syntax import token_style
 
 MOST_HIGHLIGHTED = 50_000  # characters; beyond it, lexing would hold up the keyboard
 TAIL_CHARACTERS = 3000
 
 # With HTML on, `Vec<String>` would lose its parameter. A link's definition may come after its block is printed.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
-_COLOURS = {1: BAD, 2: GOOD, 3: WARN, 4: "ansiblue", 5: "ansimagenta", 6: ACCENT}
 _THEME = Theme(
     {
         **{f"markdown.h{level}": "bold" for level in range(2, 7)},
         "markdown.h1": "bold underline",
-        "markdown.code": "cyan",
+        "markdown.code": Style(meta={"style": ACCENT}),
         "markdown.code_block": "none",
         "markdown.block_quote": "dim",
         "markdown.item.bullet": "dim",
@@ -39,6 +39,16 @@ _THEME = Theme(
     }
 )
 _CONSOLE = Console(theme=_THEME, legacy_windows=False)
+
+
+class _CodeTheme(SyntaxTheme):
+    """The colours of a diff's code. They follow the terminal's background, so rich carries only their names."""
+
+    def get_style_for_token(self, token_type: TokenType) -> Style:
+        return Style(meta={"style": token_style(token_type)})
+
+    def get_background_style(self) -> Style:
+        return Style.null()
 
 
 class _Heading(Heading):
@@ -108,7 +118,7 @@ def _highlighted(code: str, language: str) -> Text:
     code = code.rstrip("\n")
     if len(code) > MOST_HIGHLIGHTED:
         return Text(code)
-    text = Syntax(code, language or "text", theme="ansi_light").highlight(code)
+    text = Syntax(code, language or "text", theme=_CodeTheme()).highlight(code)
     text.rstrip()
     return text
 
@@ -118,8 +128,7 @@ def _style(style: Style | None) -> str:
     if style is None:
         return ""
     names = [name for name in ("bold", "dim", "italic", "underline", "strike") if getattr(style, name)]
-    colour = _COLOURS.get((style.color.number or 0) % 8) if style.color else None
-    return " ".join([*names, colour] if colour else names)
+    return " ".join([*names, style.meta.get("style", "")]).strip()
 
 
 def _line(segments: list[Segment]) -> Line:

@@ -1,4 +1,4 @@
-"""Colours for the lines of a hunk: the language's syntax, and the words that changed."""
+"""Colours for code: the language's syntax, and the words that changed in a hunk."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Generic, Keyword, Literal, Name, Operator, String, _TokenType
 
-from unstep.tui.lines import PLAIN, Line
+from unstep.tui.lines import BAD, GOOD, PLAIN, Line
 
 Range = tuple[int, int]
 
@@ -23,6 +23,8 @@ _STYLES = (
     ((Comment, String.Doc), "class:comment"),
     ((Literal,), "class:string"),
     ((Name.Function, Name.Class, Name.Builtin, Name.Decorator, Name.Attribute, Generic.Heading), "class:name"),
+    ((Generic.Inserted,), GOOD),
+    ((Generic.Deleted,), BAD),
 )
 _WORD = re.compile(r"\w+|\s+|.")
 
@@ -34,7 +36,7 @@ def _lexer(name: str) -> Lexer | None:
 
 
 @cache
-def _style(token: _TokenType) -> str:
+def token_style(token: _TokenType) -> str:
     return next((style for kinds, style in _STYLES if not {*token.split()}.isdisjoint(kinds)), PLAIN)
 
 
@@ -55,8 +57,8 @@ def highlighted(path: str, lines: Sequence[str]) -> list[Line]:
     lexed: list[Line] = [[]]
     for start, token, text in lexer.get_tokens_unprocessed(f"{opener}{source}\n") if lexer else ():
         first, *rest = (text if start else text.removeprefix(opener)).split("\n")
-        lexed[-1].append((_style(token), first))
-        lexed += [[(_style(token), piece)] for piece in rest]
+        lexed[-1].append((token_style(token), first))
+        lexed += [[(token_style(token), piece)] for piece in rest]
     lexed += [[]] * (len(lines) - len(lexed))
     # Whatever a lexer makes of it, the text that is shown is the file's.
     return [

@@ -64,7 +64,9 @@ def _mixed(background: Colour, colour: Colour, share: float) -> str:
 
 def theme(background: Colour | None, depth: ColorDepth) -> Style:
     if depth in (ColorDepth.MONOCHROME, ColorDepth.ANSI_COLORS_ONLY):
-        return Style.from_dict(_INPUT | _UNTINTED)
+        code = {name: colours[1] for name, colours in _CODE.items()}
+        on_sides = {f"{side} {name}": _UNTINTED[side] for side in ("added", "removed") for name in _CODE}
+        return Style.from_dict(_INPUT | _UNTINTED | code | on_sides)
     red, green, blue = background or _BLACK
     light = 0.3 * red + 0.6 * green + 0.1 * blue > 128
     tints = {
