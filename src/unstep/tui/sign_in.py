@@ -17,13 +17,14 @@ from unstep.models.providers import CLOUDS, Provider
 from unstep.tui.dialogs import TextField
 from unstep.tui.lines import DIM, PLAIN, WARN
 from unstep.tui.picker import Option, Picker
+from unstep.tui.status import shortened
 
 if TYPE_CHECKING:
     from unstep.tui.repl import Repl
 
 
 def show_page(repl: Repl, page: str) -> None:
-    repl.terminal.say("Sign in at this address, if no browser opens. Esc gives up.")
+    repl.terminal.say("If no browser opens, sign in at this address:")
     repl.terminal.print([[(PLAIN, page)]])  # on one line, so that it can be copied
     repl.feed.activity = "Waiting for the browser"
 
@@ -41,7 +42,8 @@ async def take_key(repl: Repl, provider: Provider) -> bool:
     if not key:
         return False
     repl.terminal.secrets.add(key)
-    repl.terminal.say(f"The key is kept in {await asyncio.to_thread(save_key, key_name(provider), key)}.", DIM)
+    place = await asyncio.to_thread(save_key, key_name(provider), key)
+    repl.terminal.say(f"The key is kept in {shortened(place)}.", DIM)
     if exported := exported_key(provider):
         repl.terminal.say(f"{exported} is set, and is used instead until you unset it.", WARN)
     return True

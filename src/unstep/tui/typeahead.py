@@ -54,7 +54,7 @@ class TypeAhead:
             self._held = key, asyncio.get_running_loop().call_later(delay, choice.press, key, data)
         elif _is_typing(key):
             self._type(key, held + data)
-            choice.remark = "That went to your draft. To answer, pause and press one letter."
+            choice.remark = "That went to your draft. Pause, then press one letter."
             if choice.optional:
                 choice.finish(None)
 

@@ -28,7 +28,7 @@ from unstep.tui.diffs import (
     tightened,
 )
 from unstep.tui.folds import Fold
-from unstep.tui.lines import ACCENT, BAD, BAR, BOLD, DIM, GOOD, PLAIN, Line, clip, indented, text_of
+from unstep.tui.lines import ACCENT, BAD, BAR, BOLD, DIM, GOOD, GUTTER, PLAIN, Line, clip, indented, text_of
 from unstep.tui.pager import Pager
 from unstep.tui.picker import Look, Option, Picker
 from unstep.tui.steps import output_lines, record_lines, step_label
@@ -162,7 +162,7 @@ async def blame(repl: Repl, given: Namespace) -> None:
     for line in blamed[:MOST_BLAMED_LINES]:
         margin = [
             (ACCENT, (f"step {line.step}" if line.step else "").ljust(column + 1)),
-            (DIM, f"{line.line:{digits}} "),
+            (f"{DIM} {GUTTER}", f"{line.line:{digits}} "),
         ]
         lines.append([*margin, (PLAIN if line.step else DIM, line.text)])
     lines += _cut_note("blame") * (len(blamed) > MOST_BLAMED_LINES)
