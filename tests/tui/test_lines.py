@@ -1,16 +1,17 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unstep.tui.lines import clip, safe, text_of, width_of, wrap
+from unstep.tui.lines import GUTTER, clip, safe, text_of, width_of, wrap
 from unstep.tui.status import Status
+from unstep.tui.theme import ADDED
 
 texts = st.text(st.sampled_from("ab \t\n\x1b\x9b日本é\u202e\udc80"), max_size=80)
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(texts, st.integers(8, 40))
-def test_wrapping_fits_and_loses_nothing(text, width):
-    rows = wrap([("", text)], width)
+@given(texts, st.integers(8, 40), st.sampled_from([[], [(f"{ADDED} {GUTTER}", "  ")]]))
+def test_wrapping_fits_and_loses_nothing(text, width, gutter):
+    rows = wrap([*gutter, ("", text)], width)
 
     assert all(width_of(row) <= width for row in rows)
     assert "".join(text_of(safe(row)) for row in rows).replace(" ", "") == text_of(safe([("", text)])).replace(" ", "")

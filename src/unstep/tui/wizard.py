@@ -91,7 +91,7 @@ async def _from_key(repl: Repl) -> Chosen | None:
     have_keys = await asyncio.to_thread(providers_with_keys, known)
     keyed = [each for each in known.values() if takes_key(each) and each.built_in not in CLOUDS]
     options = [Option(provider, provider.title, "has a key" if provider in have_keys else "") for provider in keyed]
-    provider = await repl.terminal.ask(Picker("Whose key is it?", options, search=True))
+    provider = await repl.terminal.ask(Picker("Whose key is it?", options))  # a filter would show a pasted key
     if provider is None or not await take_key(repl, provider):
         return None
     await repl.session.reopen_model()
