@@ -42,6 +42,7 @@ _ON_DARK = {
     "name": "#afffff",
     "comment": "nodim #c6c6c6",
 }
+_ON_LIGHT = {"accent": "ansiblue", "warning": "#875f00", "name": "#005f87"}
 _INPUT = {"cursor-line": "nounderline", "incsearch": "reverse", "selected": "reverse", "control-character": "reverse"}
 _BLACK, _WHITE = (24, 24, 24), (255, 255, 255)
 
@@ -63,7 +64,9 @@ def _mixed(background: Colour, colour: Colour, share: float) -> str:
 
 def theme(background: Colour | None, depth: ColorDepth) -> Style:
     if depth in (ColorDepth.MONOCHROME, ColorDepth.ANSI_COLORS_ONLY):
-        return Style.from_dict(_INPUT | _UNTINTED)
+        code = {name: colours[1] for name, colours in _CODE.items()}
+        on_sides = {f"{side} {name}": _UNTINTED[side] for side in ("added", "removed") for name in _CODE}
+        return Style.from_dict(_INPUT | _UNTINTED | code | on_sides)
     red, green, blue = background or _BLACK
     light = 0.3 * red + 0.6 * green + 0.1 * blue > 128
     tints = {
@@ -74,7 +77,7 @@ def theme(background: Colour | None, depth: ColorDepth) -> Style:
     }
     styles = {name: f"bg:{tint}" for name, tint in tints.items()}
     styles["cursor-line"] = f"nounderline {styles['band'] if background else ''}"  # the input box
-    styles |= {name: colours[light] for name, colours in _CODE.items()}
+    styles |= {name: colours[light] for name, colours in _CODE.items()} | (_ON_LIGHT if light else {})
     if background is None:  # it may be a light one after all, so the text on a dark tint needs colours of its own
         styles["band"] = ""
         for side in ("added", "removed"):

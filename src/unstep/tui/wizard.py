@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Chosen = tuple[str, str | None]  # a model's name, and its base URL
 BAR_CELLS = 15
-WITHOUT_MODEL = "No model yet. /model sets one up; !command and /undo work without."
+WITHOUT_MODEL = "No model yet. /model sets one up; !command and /undo work already."
 
 
 async def offer_models(repl: Repl, *, optional: bool = False) -> None:
@@ -40,10 +40,10 @@ async def offer_models(repl: Repl, *, optional: bool = False) -> None:
             )
             for found in servers
         ),
-        Option("key", "Enter a provider's API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
-        Option("cloud", "Use your cloud account", "Bedrock, Vertex AI, Azure"),
+        Option("key", "Enter an API key", f"{HOSTED[0].title}, {HOSTED[1].title}, more"),
+        Option("cloud", "Use a cloud account", "Bedrock, Vertex AI, Azure"),
         Option("download", "Download a local model", f"{item.title}, no account"),
-        Option("address", "Enter a server's address", "any OpenAI-compatible one"),
+        Option("address", "Enter a server address", "any OpenAI-compatible one"),
         Option("", "Not now"),
     ]
     while way := await repl.terminal.ask(Picker("Choose a model to work with", options, optional=optional)):
@@ -91,7 +91,7 @@ async def _from_key(repl: Repl) -> Chosen | None:
     have_keys = await asyncio.to_thread(providers_with_keys, known)
     keyed = [each for each in known.values() if takes_key(each) and each.built_in not in CLOUDS]
     options = [Option(provider, provider.title, "has a key" if provider in have_keys else "") for provider in keyed]
-    provider = await repl.terminal.ask(Picker("Whose key is it?", options))
+    provider = await repl.terminal.ask(Picker("Whose key is it?", options))  # a filter would show a pasted key
     if provider is None or not await take_key(repl, provider):
         return None
     await repl.session.reopen_model()
@@ -110,19 +110,26 @@ async def model_of(repl: Repl, provider: Provider) -> str | None:
     if provider.default_model:
         return f"{provider.id}/{provider.default_model}"
     known = repl.session.model.providers
-    if provider.built_in not in CLOUDS and (listings := await _listings(repl, open_model(provider.id, None, known))):
+    if provider.built_in not in CLOUDS and (
+        listings := await list_and_close(repl, open_model(provider.id, None, known))
+    ):
         return await _one_of(repl, listings, provider.title)
     name = await repl.terminal.ask(TextField(f"The name of the model, or of its deployment, at {provider.title}"))
     return f"{provider.id}/{name}" if name else None
 
 
-async def _listings(repl: Repl, server: Model) -> list[Listing]:
+async def list_models(repl: Repl, server: Model) -> list[Listing]:
     repl.feed.activity = "Asking for the list of models"
     try:
         return await server.available()
     except ModelError as error:  # it may keep no list, or not be running yet
         repl.terminal.complain(error)
         return []
+
+
+async def list_and_close(repl: Repl, server: Model) -> list[Listing]:
+    try:
+        return await list_models(repl, server)
     finally:
         await server.close()
 
@@ -149,7 +156,7 @@ async def _from_address(repl: Repl) -> Chosen | None:
     address = await repl.terminal.ask(TextField("The server's base URL, such as http://localhost:8000/v1"))
     if not address:
         return None
-    listings = await _listings(repl, open_model(None, address))
+    listings = await list_and_close(repl, open_model(None, address))
     ask_name = TextField("The model's name there")
     name = await (_one_of(repl, listings, "that server") if listings else repl.terminal.ask(ask_name))
     return (name, address) if name else None

@@ -18,7 +18,7 @@ from unstep.core.text import first_line, listed
 from unstep.history.history import Build, Preview
 from unstep.history.marks import Mark, rewind_to
 from unstep.history.undo.parts import undo_hunk, undo_turn
-from unstep.tui.commands.attempts import bisect_from
+from unstep.tui.commands.bisect import bisect_from
 from unstep.tui.commands.commit import commit
 from unstep.tui.commands.history import browse_diff
 from unstep.tui.commands.restoring import restore, show_report
@@ -75,7 +75,7 @@ class Actions:
                 await browse_diff(self._repl, await previews.diff_of(self._history, self._row), self._row.title)
             elif action == WHOLE:
                 lines = previews.whole_lines(self._history.log, self._row, self._terminal.width - 2)
-                await self._terminal.ask(Pager(self._row.where.removeprefix("before ").capitalize(), lines))
+                await self._terminal.ask(Pager(self._row.name.capitalize(), lines))
             else:
                 await self._act(action)
                 return not (action == UNDO and self._row.item)  # whoever undoes one file or hunk may want another
@@ -173,7 +173,7 @@ class Actions:
         question = await self._question(action, await self._preview(self._rewind(code=code)))
         while (key := await self._terminal.ask(question)) == "t":
             typed = await self._terminal.ask(
-                TextField("What should the next attempt know? Such as: tried X; it broke Y")
+                TextField("What should the next attempt know?", detail="Such as: tried a cache; it broke 40 tests")
             )
             if typed is not None:
                 key, note = "y", typed

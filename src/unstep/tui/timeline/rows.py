@@ -16,11 +16,10 @@ from unstep.history.undo.parts import hunks_in, undone_hunks
 from unstep.sessions.entries import TurnSnapshotEntry
 from unstep.sessions.log import Branch, TurnRecord
 from unstep.sessions.timeline import StepRecord, net_outline
-from unstep.tui.diffs import hunk_start, tally, verb_fragment
-from unstep.tui.lines import BOLD, DIM, PLAIN, WARN, Line, joined
+from unstep.tui.diffs import hunk_name, name_fragment, tally, verb_fragment
+from unstep.tui.lines import DIM, PLAIN, WARN, Line, joined
 from unstep.tui.picker import Look, Option
-from unstep.tui.recap import record_mark, record_states
-from unstep.tui.steps import step_label, verdict
+from unstep.tui.steps import record_mark, record_states, step_label, verdict
 
 MOST_FILES = 500  # under one step
 UNDONE: Line = [(WARN, "undone")]
@@ -31,7 +30,7 @@ class Row:
     """A point in history. A hunk's row has its file and its step too."""
 
     entry_id: int  # to rewind to
-    where: str  # such as "before turn 3"
+    name: str  # such as "turn 3"
     title: str
     turn: TurnRecord | None = None
     step: StepRecord | None = None
@@ -39,6 +38,11 @@ class Row:
     hunk: int | None = None
     mark: TurnSnapshotEntry | None = None
     branch: Branch | None = None
+
+    @property
+    def where(self) -> str:
+        """The point that a rewind goes to."""
+        return f"before {self.name}" if self.turn else self.name
 
     @property
     def noun(self) -> str:
@@ -85,7 +89,7 @@ class Rows:
 
     def _turn(self, turn: TurnRecord) -> Option[Row]:
         title = first_line(turn.prompt, 200)
-        row = Row(turn.entry_id, f"before turn {turn.number}", title, turn)
+        row = Row(turn.entry_id, f"turn {turn.number}", title, turn)
 
         def paint() -> Look:
             checks = [step.check for step in turn.steps if step.check]
@@ -112,7 +116,7 @@ class Rows:
 
     def _step(self, parent: Row, step: StepRecord, siblings: Sequence[StepRecord]) -> Option[Row]:
         name = step_label(step.category, step.tool, step.title)
-        row = Row(step.entry_id, f"before step {step.number}", name, parent.turn, step)
+        row = Row(step.entry_id, f"step {step.number}", name, parent.turn, step)
         delegates = step.category == "subagent"
 
         def paint() -> Look:
@@ -137,7 +141,7 @@ class Rows:
         item = row.item
 
         def paint() -> Look:
-            name = (f"{BOLD} {WARN}" if item.notable else PLAIN, one_line(item.name))
+            name = name_fragment(item.name, item.notable)
             partly = row.step and undone_hunks(row.step, item.path)
             return Look(
                 [name], UNDONE if row.is_undone else [(WARN, "partly undone") if partly else verb_fragment(item.verb)]
@@ -153,5 +157,5 @@ class Rows:
         return []
 
     def _hunk(self, row: Row, hunk: str) -> Option[Row]:
-        label = f"hunk at line {hunk_start(hunk)[1]}"
+        label = hunk_name(hunk)
         return Option(row, label, paint=lambda: Look([(PLAIN, label)], UNDONE if row.is_undone else tally([hunk])))
