@@ -110,7 +110,7 @@ async def test_the_model_is_told_of_the_sandbox_only_if_there_is_one(project):
 
 
 async def test_a_summary_that_was_cut_off_says_so(project):
-    session = await project.start(say("Hello."), say("They asked for", finish="length"), say("Ready."))
+    session, project.model.summary = await project.start(), say("They asked for", finish="length")
     await session.prompt("hi")
     await session.compact()
     await session.prompt("go on")

@@ -82,7 +82,7 @@ async def test_always_is_kept_for_the_project_and_opens_that_port_alone(project,
             project, "python t.py | tail -8", "python u.py 2>/dev/null; python u.py; true", approver=user
         )
     assert len(user.asked) == 2 and len(database[1]) == 2 and not visits and session.history.step(1).irreversible
-    assert f"localhost:{other[1]} (the user refused: use the fake)" in project.model.last_result()
+    assert f"localhost:{other[1]} (the answer was no: use the fake)" in project.model.last_result()
 
 
 async def test_a_projects_own_grant_needs_trust(project, database):
@@ -119,7 +119,7 @@ async def test_a_job_is_asked_about_later_and_the_model_is_told(project, databas
     gates.open()
     await until(lambda: not session.workspace.jobs.running())
     await project.turn(session, call("job", id=1))
-    assert user.asked[0].step == 1 and f"localhost:{database[0]} (the user refused)" in project.model.last_result()
+    assert user.asked[0].step == 1 and f"localhost:{database[0]} (the answer was no)" in project.model.last_result()
 
 
 class Web(BaseHTTPRequestHandler):

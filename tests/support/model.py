@@ -103,6 +103,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = []
         self.scripts = {}
+        self.summary = Reply(SUMMARY)
         self.requests = []
         self.listing = [{"id": "scripted"}]
         self.longest_request = None  # in characters of messages, the system prompt aside
@@ -124,7 +125,7 @@ class ScriptedModel(ThreadingHTTPServer):
         if self.longest_request and len(json.dumps(messages[1:])) > self.longest_request:
             return Reply("This model's maximum context length is exceeded.", status=400)
         if not request.get("tools"):
-            return Reply(SUMMARY)
+            return self.summary
         script = self.scripts.get(str(messages[1]["content"]), self.script)
         reply = script.pop(0) if script else Reply("Done.")
         if reply.before:

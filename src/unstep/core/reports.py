@@ -81,7 +81,7 @@ def restore_lines(report: RestoreReport, most: int = 8) -> list[ReportLine]:
         ("too large to keep for redo, so left in place", report.leftovers, True),
         ("deleted for good", report.deleted_for_good, True),
     ]
-    notes = [_unrecorded(report.unrecorded)] if report.unrecorded else []
+    notes = [_unrecorded(report.unrecorded)] if report.unrecorded and report.changes.files else []
     if report.applied and report.kind == "undo" and report.steps and (report.skipped or report.missed):
         notes.append(f"`undo {report.steps[0]}` tries those paths again.")
     if report.leftovers:

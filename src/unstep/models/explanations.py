@@ -98,10 +98,11 @@ def _wrong_key(failure: Failure, endpoint: Endpoint) -> ModelError:
             f"{endpoint.title} needs an API key.",
             hint="Set UNSTEP_API_KEY; a provider's own key is sent only to that provider.",
         )
+    where = f" in {endpoint.key.source}" if endpoint.key.source else ""
     again = " /login replaces it." if endpoint.key.saved else ""
     page = f"; keys are at {endpoint.provider.key_page}" if endpoint.official else ""
     return ModelError(
-        f"{endpoint.title} rejected the API key in {endpoint.key.source}{_quoted(failure, endpoint)}.",
+        f"{endpoint.title} rejected the API key{where}{_quoted(failure, endpoint)}.",
         hint=f"Check that the key is whole and still valid{page}.{again}",
     )
 

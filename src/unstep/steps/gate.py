@@ -212,7 +212,7 @@ class Gate:
                 return (
                     NO_TERMINAL
                     if denied.by == "no_approver"
-                    else f"the user refused{denied.said and ': '}{denied.said}"
+                    else f"the answer was no{denied.said and ': '}{denied.said}"
                 )
             return ""
 

@@ -58,7 +58,7 @@ async def check_key(provider: Provider, text: str) -> None:
     if not (key := clean_key(text)):
         raise ModelError("The key is empty.", hint="Paste the whole key.")
     client = Client(
-        Endpoint(provider, "", home_url(provider), Key(key, "what you entered"), headers=extra_headers(provider)),
+        Endpoint(provider, "", home_url(provider), Key(key, ""), headers=extra_headers(provider)),
         Retries(),
     )
     try:
