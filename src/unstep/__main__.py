@@ -1,5 +1,3 @@
-import sys
+from unstep.cli.main import run
 
-from unstep.cli.main import main
-
-sys.exit(main())
+run()

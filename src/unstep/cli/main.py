@@ -1,11 +1,13 @@
 """The `agent` command. Each part is imported only once it is known to be needed."""
 
+import atexit
 import gc
 import io
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,9 +40,9 @@ def _dispatch(words: Sequence[str]) -> int:
     command, arguments = parse(words)
     options = options_from(arguments)
     if options.login:  # an editor adds this flag to the command that it knows, which is `agent acp`
-        from unstep.tui.main import run
+        from unstep.tui.main import run as run_repl
 
-        return run(options)
+        return run_repl(options)
     if command:
         gc.disable()  # all that is imported stays, so no collection need ever look at it
         from unstep.cli.progress import run_interruptibly
@@ -56,9 +58,9 @@ def _dispatch(words: Sequence[str]) -> int:
         return run_turn(options, as_json=arguments.json)
     if arguments.json:
         raise UsageError("--json needs -p.", hint="Run `agent -p PROMPT --json`.")
-    from unstep.tui.main import run
+    from unstep.tui.main import run as run_repl
 
-    return run(options)
+    return run_repl(options)
 
 
 def _drop_output() -> None:
@@ -103,6 +105,19 @@ def main() -> int:
         where = f"{error.filename}: " if error.filename else ""
         complain(UnstepError(f"{where}{error.strerror or error}.", hint="`agent doctor` checks the set-up."))
         return 1
-    finally:
-        gc.freeze()  # collecting everything once more would only delay the exit
     return status
+
+
+def run() -> None:
+    """The program's entry. Taking the interpreter apart would only delay the exit, so it ends before that."""
+    status: list[int] = []
+
+    @atexit.register  # first, so it runs after the other handlers
+    def leave() -> None:
+        with suppress(OSError, ValueError, IndexError):
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status[0])
+
+    status.append(main())
+    sys.exit(status[0])

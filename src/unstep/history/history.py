@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from unstep.core.changes import Diff, FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import UnstepError
@@ -38,8 +38,7 @@ Build = Callable[[Requests], RestoreRequest]  # called once nothing else can wri
 StillWriting = Callable[[], Sequence[str]]  # a warning for each thing that could change files right after a restore
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(NamedTuple):
     """What a restore would do to the files."""
 
     report: RestoreReport

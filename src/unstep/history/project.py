@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from unstep.config.loading import Loaded, load_settings
 from unstep.config.settings import Settings
@@ -14,11 +14,13 @@ from unstep.history.root import find_recorded_root, find_root
 from unstep.sessions.catalog import SessionSummary, find_session, list_sessions, newest_session
 from unstep.sessions.file import SessionFile, new_session_id
 from unstep.sessions.locks import is_running, unfinished_sessions
-from unstep.snapshots.mirror import Mirror
 from unstep.snapshots.store import Store
 from unstep.system.folders import config_folder, make_private, state_folder
 from unstep.system.identity import Identity, is_recorded, note_identity, project_folder, read_identity
 from unstep.system.spelling import real_path
+
+if TYPE_CHECKING:
+    from unstep.snapshots.mirror import Mirror
 
 
 def _load_leniently(root: Path) -> tuple[Loaded, bool]:
@@ -83,7 +85,9 @@ class Project:
             self.keep_track(afresh=True)
 
     @cached_property
-    def mirror(self) -> Mirror:
+    def mirror(self) -> "Mirror":
+        from unstep.snapshots.mirror import Mirror
+
         return Mirror(self.store, self.root)
 
     def inner(self, folder: Path) -> Path:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from typing import NamedTuple
 
 from unstep.core.changes import Changes, FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import NothingToDo, UnstepError
@@ -31,8 +32,7 @@ Selection = Mapping[str, Collection[int] | None]  # a path, and which of its hun
 _RANGES = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
-@dataclass(frozen=True)
-class Staged:
+class Staged(NamedTuple):
     """The work that waits in the stage."""
 
     changes: Changes

@@ -30,8 +30,7 @@ class TurnRecord:
         return net_outline(self.steps)
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     """A conversation that was left. Rewinding to `entry_id` goes back to its end."""
 
     entry_id: int

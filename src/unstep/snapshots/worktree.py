@@ -5,8 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.core.errors import SnapshotError
 from unstep.core.options import OnConflict
@@ -31,8 +32,7 @@ _UNTOUCHED = "No files were changed."
 _UNFINISHED = "The restore is not finished."
 
 
-@dataclass(frozen=True)
-class Recovered:
+class Recovered(NamedTuple):
     """How far a restore got that had been cut off."""
 
     after: SnapshotId

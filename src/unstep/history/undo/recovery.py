@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from unstep.history.other_sessions import WriteLock
 from unstep.history.recorder import Recorder
@@ -12,8 +12,7 @@ from unstep.sessions.file import SessionFile
 from unstep.sessions.locks import SessionLock, unfinished_sessions
 
 
-@dataclass(frozen=True)
-class Recovery:
+class Recovery(NamedTuple):
     """Finishes a restore that was cut off, and closes cut-off steps before later work could be taken for theirs."""
 
     log: SessionFile

@@ -4,9 +4,9 @@ import asyncio
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.core.changes import FileDiff, RestoreKind, RestoreReport
 from unstep.core.errors import SnapshotError
@@ -35,8 +35,7 @@ SHOWN_CONFLICTS = 20
 NOW = ""  # as a move's `before`: whatever the place holds when the move is planned
 
 
-@dataclass(frozen=True)
-class PlacePlan:
+class PlacePlan(NamedTuple):
     """What a restore would do in one place."""
 
     place: Place
@@ -49,8 +48,7 @@ class PlacePlan:
         return [full_name(self.place, path) for path in paths]
 
 
-@dataclass(frozen=True)
-class RestorePlan:
+class RestorePlan(NamedTuple):
     """What a restore would do, in every place."""
 
     parts: tuple[PlacePlan, ...]

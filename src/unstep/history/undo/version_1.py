@@ -1,8 +1,8 @@
 """A restore that the first release left unfinished. It kept one record of the whole, and one for each folder."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from unstep.history.project import Project
 from unstep.history.snapshotter import PROJECT, Snapshotter
@@ -12,8 +12,7 @@ from unstep.snapshots.restore.intent import VERSION_1_PARTS, version_1_parts
 NAME = "restore.json"
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(NamedTuple):
     """Such a restore."""
 
     session: str

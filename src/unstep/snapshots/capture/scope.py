@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from unstep.core.paths import PathSet
 from unstep.snapshots.errors import CaptureCancelled
@@ -31,8 +32,7 @@ class Limits:
     files: int
 
 
-@dataclass(frozen=True)
-class CaptureScope:
+class CaptureScope(NamedTuple):
     """A folder, and which of its paths to capture."""
 
     root: str
