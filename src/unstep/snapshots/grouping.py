@@ -49,6 +49,8 @@ def group(differences: Sequence[Difference], listed: set[str], before: Kinds, af
 
 def _renames(movable: list[Difference], folder_of: dict[str, str]) -> list[tuple[str, str]]:
     """Only where one path went, and one with the same content came."""
+    if len({old is None for _, old, _ in movable}) < 2:
+        return []
     alike: defaultdict[tuple[bytes, int], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     folders = set()
     for path, old, new in movable:

@@ -160,10 +160,7 @@ class Worktree:
         if plan.conflicts:
             raise SnapshotError(f"Cannot restore: {listed(plan.conflicts)} changed since. {_UNTOUCHED}")
         with self._locked("Cannot restore", _UNTOUCHED), Lock(self.store.path / "mirror.lock"):
-            intended = differences(
-                self.store.trees, *(self.store.load(end).root for end in (plan.current, plan.result))
-            )
-            paths = self._paths_to_look_at(plan, {path for path, _, _ in intended})
+            paths = self._paths_to_look_at(plan)
             now, result = self._capture(paths=paths), plan.result
             if now != plan.current and plan.forced:
                 result = make_plan(self.store, now, [Move(plan.current, plan.result)], "force").result
@@ -188,13 +185,14 @@ class Worktree:
                 left = (*files, *again.skipped, *self._write(part, latest, again.result))
             plan.skipped += left
             # Only the disk can say which names are one file now. The rest is read back by the next capture.
-            linked = any(entry and (entry.link or entry.inode) for _, *entries in intended for entry in entries)
-            return self._outcome(plan.result, paths) if linked else self.store.hold(plan.result)
+            return self._outcome(plan.result, paths) if part.linked else self.store.hold(plan.result)
 
-    def _paths_to_look_at(self, plan: Plan, paths: set[str]) -> set[str] | None:
+    def _paths_to_look_at(self, plan: Plan) -> set[str] | None:
         """The plan rests on a full capture, so the scan need see only its own paths again. Git state is one whole."""
         if self._capturer.journal.watches or plan.current != self._capturer.latest:
             return None
+        roots = (self.store.load(snapshot).root for snapshot in (plan.current, plan.result))
+        paths = {path for path, _, _ in differences(self.store.trees, *roots)}
         if "" in paths or any(map(in_git, paths)):
             return None
         return {path for path in paths if split(path)[0] not in paths}
@@ -211,7 +209,7 @@ class Worktree:
             with self._capturer.walker(new.outside) as walker:
                 writer = Writer(trees, walker, source, target, lambda path: part.amend(torn=path), displaced)
                 writer.stage()
-                part.begun = True
+                part.begun, part.linked = True, part.linked or writer.touches_links
                 with explained("Cannot restore", _UNFINISHED):
                     return writer.commit()
 

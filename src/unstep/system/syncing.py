@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 if sys.platform == "darwin":
     import fcntl
 
 _MOST_OPEN = 96
+_BETWEEN_HEAD_STARTS = 1000  # files, after which the disk starts on them while more are written
 _THREADS = 16
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF)
 
@@ -31,6 +32,8 @@ class SyncGroup:
         self._waiting: list[int] = []
         self._disks: dict[int, int] = {}  # something open on each file system
         self._crowded = False
+        self._added = 0
+        self._ahead: list[Future[None]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -47,10 +50,16 @@ class SyncGroup:
             if not self._crowded:
                 _sync_each(self._waiting)
             self._close_waiting()
+        self._added += 1
+        if self._crowded and not self._added % _BETWEEN_HEAD_STARTS and all(each.done() for each in self._ahead[-1:]):
+            self._ahead.append(_threads().submit(_finish, self._disks[device], whole=True))
 
     def __exit__(self, failure: object, *_: object) -> None:
         try:
+            errors = [error for each in self._ahead if (error := each.exception())]  # a disk reports each only once
             if not failure:
+                if errors:
+                    raise errors[0]
                 _sync_each(self._waiting)
                 for descriptor in self._disks.values():
                     _finish(descriptor, whole=self._crowded)

@@ -32,6 +32,7 @@ class Part:
     torn: str = ""  # the last file that was being overwritten in place
     cleared: bool = False  # for lack of room, files are removed before their replacements are written
     begun: bool = False  # this process has changed the folder
+    linked: bool = False  # and some of its changes were to files with several names
 
     def amend(self, **facts: str | bool) -> None:
         with self.file.open("ab", buffering=0) as file:

@@ -89,6 +89,10 @@ class Writer:
         self._arrivals: list[Operation] = []
         self._finishes: list[Operation] = []
 
+    @property
+    def touches_links(self) -> bool:
+        return bool(self._links or any(new and (new.link or new.inode) for _, _, new in self._changes))
+
     def stage(self) -> None:
         """Changes none of the project's own paths, and leaves nothing behind if it fails."""
         try:
