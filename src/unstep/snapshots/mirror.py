@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unstep.core.errors import SnapshotError
-from unstep.core.paths import ancestors, depth, join, split
+from unstep.core.paths import ancestors, depth, join
 from unstep.snapshots.git.folder import GitFolder
 from unstep.snapshots.git.index import Index, UnreadableIndex
 from unstep.snapshots.git.paths import MIRROR_NANOSECONDS, OUTSIDE
@@ -224,9 +224,6 @@ class _Builder:
         if known == origin and (tree is None or self._has(tree)):
             return tree
         self._rebuilt += 1
-        if tree := self._as_staged(path, folder):
-            self._memory.folders[path] = origin, tree
-            return tree
         if own := self._trees.child(folder, ".gitignore"):
             rules = hashlib.sha1(rules + own.oid).digest()
         rows = list(self._rows(path, folder, rules, ignored))
@@ -241,12 +238,12 @@ class _Builder:
     def _staged_trees(self) -> set[tuple[bytes, bytes]]:
         return self._index.cached_trees()
 
-    def _as_staged(self, path: str, folder: Entry) -> bytes | None:
+    def _as_staged(self, name: str, folder: Entry) -> bytes | None:
         """Most folders hold only files that are staged as they are, which one hash shows."""
         if folder.oid == EMPTY_TREE:
             return None
         tree = object_id(b"tree", without_record(self._trees.objects.read(folder.oid)))
-        return tree if (os.fsencode(split(path)[1]), tree) in self._staged_trees and self._has(tree) else None
+        return tree if (os.fsencode(name), tree) in self._staged_trees and self._has(tree) else None
 
     def _rows(self, path: str, folder: Entry, rules: bytes, ignored: bool) -> Iterator[tuple[bytes, bytes, bytes]]:
         prefix, staged = os.fsencode(join(path, "")), self._index.paths.get
@@ -266,6 +263,8 @@ class _Builder:
             return None
         if entry.kind == FOLDER:
             ignored = ignored or self._is_hidden(path, True)
+            if not ignored and (tree := self._as_staged(name, entry)):
+                return TREE_MODE, tree
             if depth(path) > _DEEPEST or (
                 (ignored or self._trees.child(entry, ".git")) and not self._tracks_below(path)
             ):
