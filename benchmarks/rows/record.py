@@ -61,5 +61,5 @@ def record(trees: Trees) -> None:
             sandbox = stack.enter_context(closing(open_sandbox(SandboxSettings(backend=backend))))
             for name, work in WORK.items():
                 records = {"without": None, "with": WriteRecord(str(home.path / "record"))}
-                taken = in_turn(5, {way: partial(once, sandbox, *work, noted) for way, noted in records.items()}, 30)
+                taken = in_turn(11, {way: partial(once, sandbox, *work, noted) for way, noted in records.items()}, 60)
                 row(name, sandbox.name, *map(duration, taken.values()), ratio(taken["with"], taken["without"]))

@@ -38,7 +38,7 @@ def undo(trees: Trees) -> None:
         tree.warm()
         home = Home(trees.scratch)
         importing = partial(timed, home.run, home.path, sys.executable, "-c", "import prompt_toolkit")
-        process, baseline = in_turn(5, {"undo": partial(_as_a_process, home, tree), "import": importing}).values()
+        process, baseline = in_turn(15, {"undo": partial(_as_a_process, home, tree), "import": importing}).values()
         with Repl(home, tree) as repl:
             session = median(_in_a_session(repl, tree) for _ in range(5))
         smallest = smallest or (session, process)
@@ -73,6 +73,6 @@ def restore(trees: Trees) -> None:
         return timed(home.run, tree.root, "cp", "-a", original, "src")
 
     table("Bringing back 10,000 deleted files", "By", "Time", "÷ `cp -a`")
-    taken = in_turn(3, {"`cp -a`": by_copy, "`/undo`": by_session, "`agent undo`, a new process": by_process})
+    taken = in_turn(7, {"`cp -a`": by_copy, "`/undo`": by_session, "`agent undo`, a new process": by_process})
     for name, seconds in taken.items():
         row(name, duration(seconds), ratio(seconds, taken["`cp -a`"]))

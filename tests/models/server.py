@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -58,10 +59,13 @@ class Handler(BaseHTTPRequestHandler):
         if answer.ending == "short":
             self.send_header("content-length", str(sum(map(len, answer.chunks)) + 10))
         self.end_headers()
-        for chunk in answer.chunks if self.command != "HEAD" else ():
-            self.wfile.write(chunk)
-        if answer.ending == "hang" and self.command != "HEAD":
-            self.rfile.read(1)
+        hangs = answer.ending == "hang" and self.command != "HEAD"
+        with suppress(ConnectionError):  # a client that leaves with chunks unread resets the connection
+            for chunk in answer.chunks if self.command != "HEAD" else ():
+                self.wfile.write(chunk)
+            if hangs:
+                self.rfile.read(1)
+        if hangs:
             self.server.left.set()
 
     do_GET = do_POST = do_HEAD = serve

@@ -18,7 +18,7 @@ COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
 
 @pytest.fixture
 def volume(home):
-    if folding(home):
+    if (folding(home) or str)("A") == "a":  # a Mac's volume can keep case, too
         yield home
         return
     if not os.environ.get("UNSTEP_TEST_FOLDING"):

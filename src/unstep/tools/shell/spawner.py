@@ -130,14 +130,16 @@ def _fork_leader() -> _Leader:
     return _Leader(pid, ours)
 
 
-def _started(command: list[int], leader: _Leader | None) -> _Leader:
-    if leader:
-        try:
-            hand_over(leader.channel, command)
-            return leader
-        except OSError:  # it was killed while it waited
-            leader.channel.close()
-    hand_over((leader := _fork_leader()).channel, command)
+def _started(command: list[int], reports: int, waiting: _Leader | None) -> _Leader:
+    leader = waiting or _fork_leader()
+    _report(reports, f"pid {leader.pid} {os.getpid()}")  # first, since the command may kill this process
+    try:
+        hand_over(leader.channel, command)
+    except OSError:
+        leader.channel.close()
+        if waiting:  # it was killed meanwhile
+            return _started(command, reports, None)
+        raise
     return leader
 
 
@@ -145,8 +147,7 @@ def _run(command: list[int], supervisor: "Supervisor", leader: _Leader | None) -
     """Says whether nothing of it is left."""
     pickled, orders, reports, *inherited = command
     try:
-        leader = _started(command, leader)
-        _report(reports, f"pid {leader.pid} {os.getpid()}")
+        leader = _started(command, reports, leader)
         request, monitor = _unpickled(pickled), None
         inherited, monitors = inherited[: 2 + len(request.pass_fds)], inherited[2 + len(request.pass_fds) :]
         _close(pickled, *inherited)
