@@ -1,4 +1,4 @@
-"""A command in a Windows job object, which ends all its processes on request, or when the agent dies. Untested."""
+"""A command in a Windows job object, which ends all its processes on request, or when the agent dies."""
 
 import asyncio
 import ctypes
