@@ -9,6 +9,7 @@ import pytest
 from tests.support.model import bash
 from tests.support.waiting import let_stamps_settle
 from unstep.history.project import Project
+from unstep.sessions.entries import Place, Span, StepStartEntry
 
 MANY = "mkdir many; cd many; seq 100000 | split -l 400"
 
@@ -109,6 +110,17 @@ async def test_doctor_heals_from_files_and_from_git_and_says_what_is_lost(projec
     assert "damaged" not in project.agent("doctor")
     project.agent("undo", "1")
     assert project.exists("list.txt")
+
+
+async def test_a_step_that_a_power_cut_kept_from_starting_is_no_loss(project):
+    await ran(project, "touch a")
+    log, stored = Project(project.root).open_session("newest"), "1" * 40  # the line reached the disk, and no object did
+    span = Span(place=Place(), before=stored, after=stored)
+    log.append(StepStartEntry(step=2, turn=1, tool="bash", title="rm a", spans=(span,), writes=True))
+    Project(project.root).store.refs.write(f"refs/agent/{log.id}/2", stored)
+    project.agent("log")
+
+    assert "nothing was lost" in project.agent("doctor")
 
 
 async def test_all_that_a_step_relies_on_is_synced_before_it_runs(project, monkeypatch):

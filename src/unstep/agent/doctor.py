@@ -116,15 +116,15 @@ async def _store(history: History) -> tuple[bool, str]:
     return True, f"{store.path}: {size(await asyncio.to_thread(store.size))} of at most {limit}."
 
 
-async def _coverage(history: History) -> tuple[bool, str]:
+async def _coverage(history: History) -> tuple[bool, str, bool]:
     root = history.project.root
     uncovered = history.project.store.uncovered(await history.snapshotter.capture(PROJECT, verify=True))
     if not uncovered:
-        return True, f"Undo covers everything under {root}."
+        return True, f"Undo covers everything under {root}.", False
     lines = [f"{one_line(item.path)} ({size(item.size)}): {item.reason}" for item in uncovered[:LISTED_PATHS]]
     if len(uncovered) > LISTED_PATHS:
         lines.append(f"and {len(uncovered) - LISTED_PATHS:,} more")
-    return True, "\n".join([f"Undo covers everything under {root} except:", *lines])
+    return True, "\n".join([f"Undo covers everything under {root} except:", *lines]), True
 
 
 def _sandbox(gate: Gate) -> Diagnosis:
@@ -143,7 +143,7 @@ async def _settings(project: Project) -> tuple[bool, str]:
     return True, "Valid."
 
 
-async def _checked(topic: str, check: Awaitable[tuple[bool, str]]) -> Diagnosis:
+async def _checked(topic: str, check: Awaitable[tuple[bool, str] | tuple[bool, str, bool]]) -> Diagnosis:
     try:
         return Diagnosis(topic, *await check)
     except UnstepError as error:

@@ -35,7 +35,10 @@ def named_snapshots(project: Project) -> Iterator[str]:
     yield from project.store.pinned(STAGE_REFS).values()
     for session in session_ids(project.sessions_folder):
         with suppress(SessionError):
-            yield from (use.snapshot for use in uses_of(project.open_session(session)))
+            log = project.open_session(session)
+            steps = log.timeline.steps.values()
+            unbegun = {step.time for step in steps if step.outcome == "interrupted" and not step.spans}
+            yield from (use.snapshot for use in uses_of(log) if use.time not in unbegun)
 
 
 async def repair(project: Project, snapshotter: Snapshotter) -> Repaired:
