@@ -28,15 +28,16 @@ _READ = "IFS= read -r -d '' __unstep_exports; IFS= read -r -d '' __unstep_comman
 _JOB_WRAPPER = f'{_READ}; eval "$__unstep_exports"; eval "$__unstep_command"'
 # The variables at the start, then the folder and the variables at the end, are appended to that same file: by the trap
 # after an `exit`, else by the last lines, since the command may have set a trap of its own.
+# Standard error is closed meanwhile, since opening /dev/null would wait for the sandbox's listener.
 _WRAPPER = "; ".join(
     (
         _READ,
         "exec 119<&0 </dev/null",
-        f"{{ {_VARIABLES}; }} >&119 2>/dev/null",
+        f"{{ {_VARIABLES}; }} >&119 2>&-",
         'eval "$__unstep_exports"',
-        f'trap "{{ set +ex; {_REPORT}; }} 2>/dev/null" EXIT',
+        f'trap "{{ set +ex; {_REPORT}; }} 2>&-" EXIT',
         'eval "$__unstep_command"',
-        f"{{ __unstep_status=$?; set +ex; {_REPORT}; }} 2>/dev/null",
+        f"{{ __unstep_status=$?; set +ex; {_REPORT}; }} 2>&-",
         'builtin exit "$__unstep_status"',
     )
 )

@@ -21,6 +21,7 @@ _LONGEST_PATH = 4096
 _MOST_LINKS = 40
 _WORKING_FOLDER = -100
 _IN_ROOT = 0x10  # with which openat2 takes its folder for the root
+_NO_FILES = (b"/dev/null", b"/dev/tty")  # nearly every command opens these
 _ONLY_REFRESH_THE_INDEX = (b"status", b"diff", b"describe")
 
 
@@ -118,6 +119,8 @@ def _locate(
 ) -> list[tuple[bytes, os.stat_result | None]]:
     address = 0 if operand.path is None else arguments[operand.path]
     path = read(pid, address, _LONGEST_PATH).partition(b"\0")[0] if address else b""
+    if path in _NO_FILES:
+        return []
     process = b"/proc/%d" % pid
     if path.startswith(b"/"):
         return _resolve(process, b"", path, operand.follows)
