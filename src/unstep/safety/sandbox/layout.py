@@ -129,6 +129,7 @@ def _uncovered(policy: Policy, root: str, tree: str) -> list[str]:
 
 def _outside_git_folders(root: str) -> list[str]:
     """Those of a linked worktree or a submodule."""
-    found = git_folders(root)
+    plain = os.path.isdir(git := os.path.join(root, ".git")) and not os.path.islink(git)
+    found = None if plain else git_folders(root)
     genuine = found if found and os.path.isfile(f"{found.own}/HEAD") else ()
     return [folder for folder in genuine if not inside(folder, root)]

@@ -90,7 +90,7 @@ class Bash(Tool):
 def _follow(workspace: Workspace, folder: Path | None) -> str:
     """Move to where the shell ended. Says so if that is somewhere new."""
     before = workspace.cwd
-    if folder and folder != Path(os.path.realpath(workspace.for_commands(before))):
+    if folder and folder != (started := workspace.for_commands(before)) and folder != Path(os.path.realpath(started)):
         workspace.cwd = workspace.from_commands(folder)
     moved = f"The working directory is now {workspace.cwd}." if workspace.cwd != before else ""
     return _leave_missing_folder(workspace) or moved

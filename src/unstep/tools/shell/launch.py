@@ -92,8 +92,9 @@ class FinalState(NamedTuple):
 
 def final_state(file: IO[bytes]) -> FinalState | None:
     """None if the shell was killed or replaced itself."""
+    length = min(os.lseek(file.fileno(), 0, os.SEEK_END), LONGEST_COMMAND + LONGEST_REPORT)
     os.lseek(file.fileno(), 0, os.SEEK_SET)
-    _exports, _command, *reports = os.read(file.fileno(), LONGEST_COMMAND + LONGEST_REPORT).split(b"\0")
+    _exports, _command, *reports = os.read(file.fileno(), length).split(b"\0")
     if len(reports) < 4:
         return None
     before, printed, after = reports[:3]

@@ -5,6 +5,7 @@ Runs in processes that have no site-packages, so it imports only the standard li
 
 import contextlib
 import ctypes
+import errno
 import os
 import stat
 import struct
@@ -42,6 +43,7 @@ KEPT_CAPABILITIES = {
     "CAP_SETUID": 7,
     "CAP_NET_BIND_SERVICE": 10,
 }
+_DROPPED_CAPABILITIES = [ctypes.c_long(number) for number in range(64) if number not in KEPT_CAPABILITIES.values()]
 CAP_SYS_ADMIN = 21
 
 
@@ -118,8 +120,9 @@ def forgo_privileges() -> None:
 
 def drop_capabilities() -> None:
     if os.geteuid() == 0:
-        for capability in set(range(64)) - set(KEPT_CAPABILITIES.values()):
-            _libc.prctl(PR_CAPBSET_DROP, ctypes.c_long(capability), 0, 0, 0)  # fails for those that do not exist
+        for capability in _DROPPED_CAPABILITIES:
+            if _libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) and ctypes.get_errno() == errno.EINVAL:
+                break  # the kernel has no more
 
 
 def restrict(abi: int, writable: Sequence[str] | None, *, signals: bool, connections: bool = False) -> None:

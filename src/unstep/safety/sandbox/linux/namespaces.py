@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 assert sys.platform == "linux"
 
@@ -25,7 +24,8 @@ class Namespaces:
         """In the order in which to join them. Empty if they cannot be had."""
         # A mount stays with its folder, so one that has been replaced, or mounted over, calls for new ones.
         folders = (_identity(word) for word in dict.fromkeys(bubblewrap) if word.startswith("/"))
-        key = (*bubblewrap, *folders, Path("/proc/self/mountinfo").read_bytes())
+        with open("/proc/self/mountinfo", "rb", buffering=0) as mounts:
+            key = (*bubblewrap, *folders, mounts.readall())
         self._kept[key] = self._kept.pop(key) if key in self._kept else self._build(bubblewrap)
         if len(self._kept) > _KEPT:
             self._kept.pop(next(iter(self._kept)))[1].close()
