@@ -118,24 +118,25 @@ def _wanted_owner(entry: Entry, user: Owner) -> Owner:
     return (int(uid), int(gid)) if entry.owner else user
 
 
-def write_attributes(descriptor: int | None, name: str, entry: Entry, mode: int, user: Owner) -> None:
-    """Give an open file or folder an entry's attributes. Windows has only `name` to go by."""
+def write_attributes(descriptor: int | None, name: str, entry: Entry, mode: int, user: Owner) -> bool:
+    """Give an open file or folder an entry's attributes. Says whether it had them. Windows has only `name` to go by."""
     if sys.platform == "win32":
         os.chmod(name, mode)
-    else:
-        assert descriptor is not None
-        info = os.fstat(descriptor)
-        untouched = stat.S_IMODE(info.st_mode) == mode
-        if owner_of(info, user) != entry.owner:
-            untouched = False  # a change of owner clears the set-id bits
-            with suppress(PermissionError):  # only root can give a file away
-                os.fchown(descriptor, *_wanted_owner(entry, user))
-        if (present := read_xattrs(descriptor)) != entry.xattrs:
-            untouched = False
-            os.fchmod(descriptor, stat.S_IMODE(info.st_mode) | stat.S_IWUSR)
-            _write_xattrs(descriptor, present, entry.xattrs)
-        if not untouched:
-            os.fchmod(descriptor, mode)
+        return False
+    assert descriptor is not None
+    info = os.fstat(descriptor)
+    untouched = stat.S_IMODE(info.st_mode) == mode
+    if owner_of(info, user) != entry.owner:
+        untouched = False  # a change of owner clears the set-id bits
+        with suppress(PermissionError):  # only root can give a file away
+            os.fchown(descriptor, *_wanted_owner(entry, user))
+    if (present := read_xattrs(descriptor)) != entry.xattrs:
+        untouched = False
+        os.fchmod(descriptor, stat.S_IMODE(info.st_mode) | stat.S_IWUSR)
+        _write_xattrs(descriptor, present, entry.xattrs)
+    if not untouched:
+        os.fchmod(descriptor, mode)
+    return untouched
 
 
 def write_symlink_attributes(name: str, folder: int | None, entry: Entry, mtime: int | None, user: Owner) -> None:

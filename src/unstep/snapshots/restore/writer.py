@@ -57,6 +57,11 @@ def clear_staged(walker: SafeWalker, changes: list[Difference]) -> None:
                 walker.remove_tree(join(folder, name))
 
 
+def _set_time(descriptor: int, name: str, mtime: int | None) -> None:
+    if mtime is not None:
+        os.utime(name if sys.platform == "win32" else descriptor, ns=(mtime, mtime))
+
+
 class Writer:
     """Makes one restore's writes."""
 
@@ -80,6 +85,7 @@ class Writer:
         self._token = os.urandom(8).hex()
         self._staged: dict[str, str] = {}  # path: where it is for now
         self._passing: list[str] = []
+        self._born_right: object = None  # the folder and attributes of the last new file, if it came with those
         self._groups: dict[tuple[str, bytes, object], str] = {}  # a hard-link group: where one member is
         self._claimed: set[str] = set()  # files on disk that a group has kept for itself
         self._links = Counter(before.inode for _, before, _ in self._changes if before and before.inode)
@@ -228,12 +234,17 @@ class Writer:
         return True
 
     def _write_file(self, place: str, entry: Entry, mtime: int | None) -> None:
-        folder = self._walker.enter(split(place)[0], writing=True)
-        name = folder.prefix + split(place)[1]
+        parent, name = split(place)
+        folder = self._walker.enter(parent, writing=True)
+        name = folder.prefix + name
         descriptor = os.open(name, CREATE | NO_SURPRISES, entry.mode & 0o777 | 0o200, dir_fd=folder.fd)
         try:
             self._fill(descriptor, entry)
-            self._finish_file(descriptor, name, entry, mtime)
+            _set_time(descriptor, name, mtime)
+            # New files in one folder start out alike, so if one needed nothing, neither do the others.
+            if (kind := (parent, entry.attributes)) != self._born_right:
+                right = write_attributes(descriptor, name, entry, entry.mode, self._walker.user)
+                self._born_right = kind if right else None
             if self._durable:
                 self._written.add(descriptor)
         finally:
@@ -245,11 +256,6 @@ class Writer:
                 os.ftruncate(descriptor, os.lseek(descriptor, len(chunk), os.SEEK_CUR))
             else:
                 write_all(descriptor, chunk)
-
-    def _finish_file(self, descriptor: int, name: str, entry: Entry, mtime: int | None) -> None:
-        if mtime is not None:
-            os.utime(name if sys.platform == "win32" else descriptor, ns=(mtime, mtime))
-        write_attributes(descriptor, name, entry, entry.mode, self._walker.user)
 
     def _write_symlink(self, place: str, entry: Entry, mtime: int | None) -> None:
         folder = self._walker.enter(split(place)[0], writing=True)
@@ -328,7 +334,8 @@ class Writer:
                 os.ftruncate(descriptor, 0)
                 self._fill(descriptor, new)
             name = self._walker.enter(split(path)[0]).prefix + split(path)[1]
-            self._finish_file(descriptor, name, new, None if old.oid == new.oid else self._mtime(path, old, new))
+            _set_time(descriptor, name, None if old.oid == new.oid else self._mtime(path, old, new))
+            write_attributes(descriptor, name, new, new.mode, self._walker.user)
             sync_file(descriptor)
         finally:
             os.close(descriptor)
