@@ -42,7 +42,7 @@ def test_output_that_the_full_store_has_no_room_for_is_deleted_on_request(projec
         agent undo 1 --delete-uncovered; git status --short"""
     said = on_small_disk(project, script, with_store=True)
     assert "`undo 1` with --delete-uncovered" in said and f"deleted for good: {filled}" in said
-    assert said.endswith(".\n?? a.bin\n")
+    assert said.endswith("\n?? a.bin\n") and " M " not in said
 
 
 def test_a_restore_that_does_not_fit_beside_the_steps_output_names_the_way_on(project):

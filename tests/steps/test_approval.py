@@ -162,11 +162,11 @@ async def test_with_a_broken_store_reads_go_on_and_writes_ask(project):
 
 
 async def queued_behind_a_helper(project, command, **options):
-    """A turn in which one helper's `write` waits for another's command, and that command for the file ~/go."""
+    """A turn in which one helper's `write` waits for another's command, and that command for the file ~/proceed."""
     write = call("write", path="lib/x.txt", content="x")
     write.before = lambda: wait_for(lambda: project.exists("begun"))
     project.model.scripts = {
-        "a": [bash(f"touch begun; until [ -e ~/go ]; do sleep 0.01; done; {command}")],
+        "a": [bash(f"touch begun; until [ -e ~/proceed ]; do sleep 0.01; done; {command}")],
         "b": [write],
     }
     session = await project.start(together(call("task", prompt="a"), call("task", prompt="b")), **options)
@@ -178,7 +178,7 @@ async def queued_behind_a_helper(project, command, **options):
 async def test_a_write_that_waited_does_not_follow_a_link_made_meanwhile(project, home):
     (home / "shared").mkdir()
     _, turn = await queued_behind_a_helper(project, "ln -s ../shared lib")
-    (home / "go").touch()
+    (home / "proceed").touch()
     assert (await turn).denied_steps == 1 and not (home / "shared/x.txt").exists()
 
 
@@ -186,7 +186,7 @@ async def test_a_write_that_waited_does_not_follow_a_link_made_meanwhile(project
 async def test_a_write_that_waited_obeys_the_mode_chosen_meanwhile(project, home, mode):
     session, turn = await queued_behind_a_helper(project, "true")
     session.mode = mode
-    (home / "go").touch()
+    (home / "proceed").touch()
     await turn
     assert not project.exists("lib") and MODE_NOTES[mode] in project.model.heard()
 
