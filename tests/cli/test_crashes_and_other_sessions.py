@@ -62,7 +62,9 @@ def test_an_undo_killed_at_any_write_happens_whole_or_not_at_all(project, home):
 
 def test_undo_in_one_session_spares_what_another_did_during_its_step(project):
     project.model.scripts = {
-        "slow": [bash("touch mine; until [ -e theirs ]; do sleep 0.02; done; until [ -e ~/go ]; do sleep 0.02; done")],
+        "slow": [
+            bash("touch mine; until [ -e theirs ]; do sleep 0.02; done; until [ -e ~/proceed ]; do sleep 0.02; done")
+        ],
         "quick": [call("write", path="theirs", content="")],
     }
     slow = project.spawn("-p", "slow")
@@ -70,7 +72,7 @@ def test_undo_in_one_session_spares_what_another_did_during_its_step(project):
     (session,) = project.json("sessions")
     assert "another process" in project.agent("-c", "-p", "quick", exits=1)
     project.agent("-p", "quick")
-    project.sh("touch ~/go")
+    project.sh("touch ~/proceed")
     slow.communicate()
 
     project.agent("undo", "--session", session["id"])
@@ -89,7 +91,7 @@ def test_the_users_command_dies_with_a_killed_agent(project):
 
 
 def test_two_sessions_that_overlap_in_one_file_each_undo_their_own_lines(project):
-    wait = "touch begun; until [ -e ~/go ]; do sleep 0.02; done"
+    wait = "touch begun; until [ -e ~/proceed ]; do sleep 0.02; done"
     project.model.scripts = {
         "slow": [bash(f"sed -i.bak 1d list.txt; {wait}; echo last >> list.txt; touch out/mine")],
         "quick": [
@@ -101,7 +103,7 @@ def test_two_sessions_that_overlap_in_one_file_each_undo_their_own_lines(project
     wait_for(lambda: project.exists("begun"))
     (session,) = project.json("sessions")
     project.agent("-p", "quick")
-    project.sh("touch ~/go")
+    project.sh("touch ~/proceed")
     slow.communicate()
 
     project.agent("undo", "--session", session["id"])
