@@ -10,9 +10,7 @@ from unstep.core.events import Refuser, StepFinished
 from unstep.core.messages import Image
 from unstep.core.reports import describe_changes
 from unstep.safety.sandbox.policy import Policy
-from unstep.sessions.entries import (
-    Actor,
-)
+from unstep.sessions.entries import Actor
 from unstep.steps.asking import Proposal
 from unstep.tools.shell.jobs import Job
 from unstep.tools.workspace import Workspace

@@ -34,11 +34,9 @@ if sys.platform == "linux":
 PR_SET_CHILD_SUBREAPER = 36
 MOST_DESCRIPTORS = 32
 STRAGGLER_SECONDS = 0.2  # lets the `tee` of `> >(tee log)` finish
-MONITOR_SECONDS = 0.05  # before Linux 6.11, a monitor is not told that its processes have gone
+MONITOR_SECONDS = 0.05  # on older kernels, a monitor is not told that its processes have gone
 KILL_SECONDS = 5.0  # a process stuck in the kernel cannot be waited out
-
-
-IDLE = b"+"
+IDLE = b"+"  # what a supervisor sends when it can take a command
 
 
 class SpawnRequest(NamedTuple):
