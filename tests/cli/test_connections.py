@@ -55,6 +55,11 @@ def test_doctor_makes_one_request_and_says_what_is_wrong(project):
     assert len(project.model.requests) == 3
 
 
+def test_doctor_names_the_likely_cause_of_a_garbled_tool_call(project):
+    project.model.script = [call("echo", wrong="ready")]
+    assert "Check the server's tool-call parser" in project.agent("doctor", "--live", exits=1)
+
+
 def test_a_filtered_reply_is_printed_but_fails_the_run(project):
     project.model.script = [say("Four score and", finish="content_filter: RECITATION")]
     project.agent("-p", "recite", exits=1)

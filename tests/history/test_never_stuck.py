@@ -35,6 +35,11 @@ def test_a_step_that_filled_the_disk_is_undone(project, with_store, filled):
     assert on_small_disk(project, script, with_store=with_store) == "?? a.bin\n"
 
 
+def test_what_the_full_store_has_no_room_for_stays_and_all_else_is_undone(project):
+    script = "agent run -- 'rm a.bin; cat /dev/urandom > out' || true; agent undo || test $? = 3; ls out"
+    assert "too large to keep for redo" in on_small_disk(project, script, with_store=True)
+
+
 @pytest.mark.parametrize("filled", ["out", "list.txt"])
 def test_output_that_the_full_store_has_no_room_for_is_deleted_on_request(project, filled):
     script = f"""agent run -- 'rm a.bin; cat /dev/urandom > {filled}' >&2 || true

@@ -78,6 +78,7 @@ def test_ending_its_own_processes_needs_no_sandbox_and_gets_no_right_to_signal_o
         "kill $(cat stranger.pid)",
         "pkill -F stranger.pid",
         "pkill -v -f {0.name}",
+        "pkill -f .",
         "pkill -v -P $$",
         "pkill -P 0",
         "pkill -f '{0.name}|{1.name}'",

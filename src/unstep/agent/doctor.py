@@ -90,7 +90,7 @@ def _judged(reply: AssistantMessage) -> tuple[bool, str]:
     call = reply.calls[0]
     if call.name != PROBE.tools[0].name or "word" not in (parsed_object(call.arguments) or {}):
         made = one_line(f"{call.name}({call.arguments})", 120)
-        return False, f"it garbled the tool call, as {made}. Diagnosis the server's tool-call parser or chat template."
+        return False, f"it garbled the tool call, as {made}. Check the server's tool-call parser or chat template."
     return True, "it answered with the tool call that was asked for."
 
 
