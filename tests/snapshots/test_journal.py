@@ -217,13 +217,13 @@ def test_a_cancelled_capture_reports_progress_and_keeps_its_work(project, spy, m
 def test_captures_beside_a_busy_writer_are_whole(project):
     bench = project()
     churn = "while :; do mkdir -p a/b; seq 999 > a/b/f; : > a/b/f; rm -r a; ln -s lib a; rm a; echo > a; rm a; done"
-    writer = subprocess.Popen(["bash", "-c", churn], cwd=bench.root, stdout=subprocess.PIPE)
+    writer = subprocess.Popen(["bash", "-c", churn], cwd=bench.root, stderr=subprocess.PIPE)
     try:
         for number in range(60):
             bench.store.pin("s", str(number), bench.capture())
     finally:
         writer.kill()
-        writer.communicate()  # the pipe closes once its last child has gone too
+        writer.communicate()  # its children all hold stderr, even one whose output goes to a file
     assert not bench.store.changes(bench.capture(), bench.capture(verify=True))
     bench.fsck()
 
