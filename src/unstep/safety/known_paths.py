@@ -12,6 +12,7 @@ from pathlib import Path
 
 from unstep.config.credentials import credential_paths
 from unstep.core.paths import ancestors
+from unstep.system.git_folders import pointer_target
 from unstep.system.gitignore import IgnoreRules
 
 _TEMPORARY = "/tmp /var/tmp /dev/shm"
@@ -143,8 +144,7 @@ def _worktrees(root: Path) -> list[Path]:
     """All those of the project's repository, the main one included."""
 
     def followed(pointer: Path) -> Path:
-        target = os.fsdecode((_content(pointer) or b"").removeprefix(b"gitdir: ").strip()).replace("\0", "")
-        return Path(os.path.realpath(pointer.parent / target))
+        return Path(os.path.realpath(pointer.parent / pointer_target(_content(pointer)).strip()))
 
     common = followed(followed(root / ".git") / "commondir") if os.path.isfile(root / ".git") else root / ".git"
     return [common.parent, *(followed(each / "gitdir").parent for each in _folders_in(common / "worktrees"))]

@@ -294,8 +294,8 @@ class _Builder:
 
 
 def _common_folder(repository: "pygit2.Repository") -> Path:
-    found = git_folders(repository.workdir or "")
-    return Path(found.common if found and repository.workdir else repository.path)
+    found = git_folders(repository.workdir) if repository.workdir else None
+    return Path(found.common if found else repository.path)
 
 
 def _mark(repository: "pygit2.Repository", oids: list[bytes]) -> list[str]:

@@ -60,17 +60,18 @@ def make_plan(
     conflicts: list[str] = []
     uncovered: list[str] = []
     with store.in_use("Cannot work out the restore", "No files were changed."):
-        result = store.load(current)
-        for move in moves:
-            snapshots = store.load(move.source), store.load(move.target), result
+        now = result = store.load(current)
+        ends = [(store.load(move.source), store.load(move.target)) for move in moves]
+        for move, (source, target) in zip(moves, ends, strict=True):
+            snapshots = source, target, result
             paths = PathSet(move.only), PathSet(move.skip), PathSet(busy)
             merge = Merge(Terms(store.trees, snapshots, *paths, force=on_conflict == "force", fold=fold))
             result = result._replace(root=merge.run())
             merged += merge.merged
             conflicts += merge.conflicts
             uncovered += merge.uncovered
-        roots = [(store.load(move.source).root, store.load(move.target).root) for move in moves if uncovered]
-        idle = (path for path in leftovers(store.trees, store.load(current).root, roots, uncovered) if path not in busy)
+        roots = [(source.root, target.root) for source, target in ends]
+        idle = (path for path in leftovers(store.trees, now.root, roots, uncovered) if path not in busy)
         return Plan(
             store,
             current,
